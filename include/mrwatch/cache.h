@@ -1,0 +1,312 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The registration cache. Make one with mrw_verbs_cache_create() or
+ * mrw_cache_create().
+ *
+ * In a forked child every call on an inherited cache or budget fails with
+ * -EBADF and touches nothing. No function here is async-signal-safe.
+ */
+#ifndef MRWATCH_CACHE_H
+#define MRWATCH_CACHE_H
+
+#include <mrwatch/base.h>
+#include <mrwatch/cause.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct mrw_budget;
+struct mrw_cache;
+struct mrw_region;
+
+/**
+ * enum mrw_mode - how a cache learns of mapping changes
+ * @MRW_MODE_KERNEL: from the module; the default
+ * @MRW_MODE_UNCACHED: it does not, so every get registers afresh
+ * @MRW_MODE_MANUAL: from mrw_cache_invalidate() alone, for an allocator that
+ *	owns its memory
+ */
+enum mrw_mode {
+	MRW_MODE_KERNEL,
+	MRW_MODE_UNCACHED,
+	MRW_MODE_MANUAL,
+};
+
+/* Fail, instead of running uncached, when the module cannot be used. */
+#define MRW_CACHE_STRICT (1U << 0)
+/* Start a thread that releases the pins of unmapped memory at once. */
+#define MRW_CACHE_REAPER (1U << 1)
+/* Never register more than the pages of the request. */
+#define MRW_CACHE_NO_MERGE (1U << 2)
+
+/**
+ * struct mrw_cache_opts - options of a cache; zero means the default
+ * @size: sizeof(struct mrw_cache_opts)
+ * @mode: an &enum mrw_mode
+ * @flags: MRW_CACHE_STRICT, MRW_CACHE_REAPER, MRW_CACHE_NO_MERGE
+ * @max_bytes: most bytes to keep cached, or MRW_UNLIMITED
+ * @max_regions: most regions to keep cached, or MRW_UNLIMITED
+ * @budget: a budget to share, in place of @max_bytes and @max_regions
+ */
+struct mrw_cache_opts {
+	size_t size;
+	uint32_t mode;
+	uint32_t flags;
+	uint64_t max_bytes;
+	uint64_t max_regions;
+	struct mrw_budget *budget;
+};
+
+/**
+ * mrw_get() - hold a registration of the pages now under a range
+ * @cache: the cache
+ * @addr: start, of any alignment
+ * @len: bytes
+ * @access: the backend's access bits; IBV_ACCESS_* on a verbs cache
+ * @region: receives a handle for one mrw_put()
+ *
+ * The registration may be wider than the range, and may allow more than
+ * @access. Two gets of one registration may return different handles. What
+ * cannot be watched, or does not fit the budget, is registered uncached. After
+ * a failure mrw_last_cause() says why, and what to do.
+ *
+ * Context: Any thread. After a thread's first call on @cache, a hit takes no
+ * lock, makes no system call and allocates nothing.
+ * Return: 0; -EAGAIN if only held regions stand in the way, so put some and
+ * retry; -ENOMEM if putting would not help; -EPERM if RLIMIT_MEMLOCK is 0;
+ * -EINVAL for an empty or wrapping range; -EFAULT if the range is unmapped or
+ * cannot be pinned; -EBADF in a forked child; another error of the backend's.
+ */
+MRW_API int mrw_get(struct mrw_cache *cache, void *addr, size_t len,
+		    unsigned int access, struct mrw_region **region);
+
+/**
+ * mrw_get_partial() - hold the longest prefix of a range that fits
+ * @cache: the cache
+ * @addr: start, of any alignment
+ * @len: bytes
+ * @access: as for mrw_get()
+ * @region: receives a handle for one mrw_put()
+ * @got: receives the length of the prefix, from 1 to @len
+ *
+ * The prefix fits both the system's limits and what held regions have left of
+ * the budget. To keep several transfers in flight, ask for less at a time.
+ *
+ * Context: As for mrw_get().
+ * Return: as for mrw_get(); -EAGAIN or -ENOMEM only if not one page fits.
+ */
+MRW_API int mrw_get_partial(struct mrw_cache *cache, void *addr, size_t len,
+			    unsigned int access, struct mrw_region **region,
+			    size_t *got);
+
+/**
+ * mrw_get_uncached() - hold a registration that ends at its put
+ * @cache: the cache
+ * @addr: start, of any alignment
+ * @len: bytes
+ * @access: as for mrw_get()
+ * @region: receives a handle for one mrw_put()
+ *
+ * The registration is new, covers exactly this range and access, and is shared
+ * with nobody. Use it for a key that a peer must lose afterwards.
+ *
+ * Context: Any thread.
+ * Return: as for mrw_get().
+ */
+MRW_API int mrw_get_uncached(struct mrw_cache *cache, void *addr, size_t len,
+			     unsigned int access, struct mrw_region **region);
+
+/**
+ * mrw_put() - let go of a region
+ * @region: a handle from a get, or NULL
+ *
+ * A cached registration stays, and a peer that has its key can still use it.
+ * One that is uncached or was invalidated is deregistered at its last put.
+ *
+ * Context: Any thread. Does nothing in a forked child.
+ */
+MRW_API void mrw_put(struct mrw_region *region);
+
+/**
+ * mrw_region_addr() - start of the registration behind a region
+ * @region: a held region
+ *
+ * Context: Any thread.
+ * Return: the address; NULL in a forked child.
+ */
+MRW_API void *mrw_region_addr(const struct mrw_region *region);
+
+/**
+ * mrw_region_len() - length of the registration behind a region
+ * @region: a held region
+ *
+ * Context: Any thread.
+ * Return: its bytes; 0 in a forked child.
+ */
+MRW_API size_t mrw_region_len(const struct mrw_region *region);
+
+/**
+ * mrw_cache_invalidate() - forget every region that overlaps a range
+ * @cache: the cache
+ * @addr: start, of any alignment
+ * @len: bytes
+ *
+ * Idle regions are deregistered now, and held ones at their last put. In manual
+ * mode, call this for every range whose pages change, before it is used again.
+ *
+ * Context: Any thread.
+ * Return: 0; -EINVAL for an empty or wrapping range; -EBADF.
+ */
+MRW_API int mrw_cache_invalidate(struct mrw_cache *cache, const void *addr,
+				 size_t len);
+
+/**
+ * mrw_cache_flush() - forget every region
+ * @cache: the cache
+ *
+ * Idle regions are deregistered now, and held ones at their last put.
+ *
+ * Context: Any thread.
+ * Return: 0, or -EBADF in a forked child.
+ */
+MRW_API int mrw_cache_flush(struct mrw_cache *cache);
+
+/**
+ * mrw_cache_progress() - release the pins of memory that has gone
+ * @cache: the cache
+ *
+ * Every miss does this too. No get depends on it for a right answer.
+ *
+ * Context: Any thread. With nothing to do, it makes no system call.
+ * Return: 0, or -EBADF in a forked child.
+ */
+MRW_API int mrw_cache_progress(struct mrw_cache *cache);
+
+/**
+ * mrw_cache_fd() - a descriptor that polls readable when progress has work
+ * @cache: the cache
+ *
+ * Only poll it: the cache owns it.
+ *
+ * Context: Any thread.
+ * Return: the descriptor; -ENODEV unless in kernel mode; -EBADF.
+ */
+MRW_API int mrw_cache_fd(const struct mrw_cache *cache);
+
+/**
+ * mrw_cache_mode() - the mode in force, and why
+ * @cache: the cache
+ * @reason: receives why the cache is uncached, or MRW_CAUSE_NONE; may be NULL
+ *
+ * Context: Any thread.
+ * Return: an &enum mrw_mode; -EINVAL for a short struct; -EBADF.
+ */
+MRW_API int mrw_cache_mode(const struct mrw_cache *cache,
+			   struct mrw_cause *reason);
+
+/**
+ * struct mrw_cache_stats - counts since the cache was made, and its state now
+ * @size: sizeof(struct mrw_cache_stats)
+ * @hits: gets served by a cached region
+ * @misses: all other valid gets
+ * @failures: misses that returned an error
+ * @uncached: misses whose registration was not kept
+ * @registrations: successful calls of the backend's reg
+ * @registered_bytes: their bytes
+ * @deregistrations: registrations undone
+ * @invalidations: regions lost to a mapping change or mrw_cache_invalidate()
+ * @revalidations: suspect regions that were kept
+ * @merges: regions replaced by a wider one
+ * @evictions_bytes: regions evicted for the limit on bytes
+ * @evictions_regions: regions evicted for the limit on regions
+ * @evictions_exhausted: regions evicted because the backend ran out
+ * @overflows: times that the event ring overflowed
+ * @regions: regions cached now
+ * @bytes: their bytes
+ * @max_regions: the budget's limit now
+ * @max_bytes: the budget's limit now
+ */
+struct mrw_cache_stats {
+	size_t size;
+	uint64_t hits;
+	uint64_t misses;
+	uint64_t failures;
+	uint64_t uncached;
+	uint64_t registrations;
+	uint64_t registered_bytes;
+	uint64_t deregistrations;
+	uint64_t invalidations;
+	uint64_t revalidations;
+	uint64_t merges;
+	uint64_t evictions_bytes;
+	uint64_t evictions_regions;
+	uint64_t evictions_exhausted;
+	uint64_t overflows;
+	uint64_t regions;
+	uint64_t bytes;
+	uint64_t max_regions;
+	uint64_t max_bytes;
+};
+
+/**
+ * mrw_cache_get_stats() - read a cache's statistics
+ * @cache: the cache
+ * @stats: receives them
+ *
+ * Context: Any thread.
+ * Return: 0; -EINVAL for a short struct; -EBADF.
+ */
+MRW_API int mrw_cache_get_stats(struct mrw_cache *cache,
+				struct mrw_cache_stats *stats);
+
+/**
+ * mrw_cache_destroy() - deregister everything and free a cache
+ * @cache: the cache, or NULL
+ *
+ * Context: No call on @cache but mrw_put() may be running.
+ * Return: 0; -EBUSY, with nothing destroyed, while a region is held; -EBUSY,
+ * with the cache flushed and usable, while the backend refuses to deregister;
+ * -EBADF in a forked child.
+ */
+MRW_API int mrw_cache_destroy(struct mrw_cache *cache);
+
+/**
+ * struct mrw_budget_opts - limits of a shared budget; zero means the default
+ * @size: sizeof(struct mrw_budget_opts)
+ * @max_bytes: most bytes to keep cached, or MRW_UNLIMITED
+ * @max_regions: most regions to keep cached, or MRW_UNLIMITED
+ */
+struct mrw_budget_opts {
+	size_t size;
+	uint64_t max_bytes;
+	uint64_t max_regions;
+};
+
+/**
+ * mrw_budget_create() - make a budget for several caches
+ * @opts: limits, or NULL
+ * @budget: receives the budget, for &mrw_cache_opts.budget
+ *
+ * A cache that needs room evicts idle regions from any cache of its budget.
+ *
+ * Context: Any thread.
+ * Return: 0; -EINVAL or -E2BIG for bad options; -ENOMEM.
+ */
+MRW_API int mrw_budget_create(const struct mrw_budget_opts *opts,
+			      struct mrw_budget **budget);
+
+/**
+ * mrw_budget_destroy() - free a budget
+ * @budget: the budget, or NULL
+ *
+ * Context: Any thread.
+ * Return: 0; -EBUSY while a cache uses it; -EBADF in a forked child.
+ */
+MRW_API int mrw_budget_destroy(struct mrw_budget *budget);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* MRWATCH_CACHE_H */

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: MIT */
+/* Building and recording causes. @error is an errno of either sign. */
+#ifndef MRW_DIAGNOSIS_CAUSE_H
+#define MRW_DIAGNOSIS_CAUSE_H
+
+#include <mrwatch/cause.h>
+
+/* Start @cause afresh, with a sentence and no numbers. */
+void mrw_cause_set(struct mrw_cause *cause, enum mrw_cause_code code, int error,
+		   const char *fmt, ...) __attribute__((format(printf, 4, 5)));
+
+/*
+ * Explain why the device at @path cannot be used: -ENODEV, -EACCES, -EPROTO,
+ * -EUSERS, -ENOMEM, -EMFILE or anything else.
+ */
+void mrw_cause_set_device(struct mrw_cause *cause, const char *path, int error);
+
+/*
+ * Add what callers hold to the cause of a shortage. If putting it could make
+ * the request fit, set MRW_CAUSE_RETRY; the sentence says so either way.
+ */
+void mrw_cause_add_held(struct mrw_cause *cause, uint64_t regions,
+			uint64_t bytes);
+
+/* Copy to a caller's struct: 0, or -EINVAL if that is short. */
+int mrw_cause_copy_out(struct mrw_cause *theirs, const struct mrw_cause *ours);
+
+/* Keep @cause for this thread's mrw_last_cause(). */
+void mrw_cause_record(const struct mrw_cause *cause);
+
+/* Set and record in one step. Returns -errno, for the caller to pass on. */
+int mrw_fail(enum mrw_cause_code code, int error, const char *fmt, ...)
+	__attribute__((format(printf, 3, 4)));
+
+#endif /* MRW_DIAGNOSIS_CAUSE_H */

@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: MIT */
+#ifndef MRW_LOG_H
+#define MRW_LOG_H
+
+#include <mrwatch/base.h>
+
+/*
+ * One line, rate-limited above MRW_LOG_DEBUG. A warning that repeats an earlier
+ * one's text is dropped. It may call the user, so hold no lock. Keeps errno.
+ */
+void mrw_log(enum mrw_log_level level, const char *fmt, ...)
+	__attribute__((format(printf, 2, 3)));
+
+#endif /* MRW_LOG_H */

@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: MIT */
+/* The MRWATCH_* variables. */
+#ifndef MRW_SETTINGS_H
+#define MRW_SETTINGS_H
+
+#include <mrwatch/base.h>
+
+struct mrw_settings {
+	const char *device; /* MRWATCH_DEVICE, or MRWATCH_DEVICE_PATH */
+	uint64_t max_bytes; /* MRWATCH_MAX_BYTES; 0 if unset */
+	uint64_t max_regions; /* MRWATCH_MAX_REGIONS; 0 if unset */
+	bool uncached; /* MRWATCH_MODE=uncached, or a limit of 0 */
+	bool strict; /* MRWATCH_STRICT */
+	bool reaper; /* MRWATCH_REAPER */
+	bool merge; /* MRWATCH_MERGE; true if unset */
+};
+
+/* Read the environment now. A bad value or name is ignored with a warning. */
+void mrw_read_settings(struct mrw_settings *settings);
+
+#endif /* MRW_SETTINGS_H */
