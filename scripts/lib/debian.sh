@@ -1,0 +1,101 @@
+# SPDX-License-Identifier: MIT
+# shellcheck shell=bash
+# Debian's packages and compilers, of any suite, on any Debian or Ubuntu host.
+# A suite other than the host's own lives in a chroot in the cache.
+
+is_host_suite() {
+	grep -qx "VERSION_CODENAME=$1" /etc/os-release
+}
+
+# debian_mirror LABEL: the host's own mirror for Debian or Debian-Security, if it has one.
+debian_mirror() {
+	# shellcheck disable=SC2016 # apt expands it
+	apt-get indextargets --format '$(REPO_URI)' "Label: $1" | sed -n 1p
+}
+
+# bootstrap SUITE FOLDER [MMDEBSTRAP_OPTION...]
+bootstrap() {
+	local suite=$1 mirror security sources=()
+	need_packages mmdebstrap debian-archive-keyring
+	update_package_lists
+	mirror=${MRW_MIRROR:-$(debian_mirror Debian)}
+	security=$(debian_mirror Debian-Security)
+	# With no sources at all, mmdebstrap picks Debian's own.
+	if [ -n "$mirror" ]; then
+		sources=("deb $mirror $suite main")
+		[ -z "$security" ] || sources+=("deb $security $suite-security main")
+	fi
+	as_root rm -rf --one-file-system "$2"
+	mkdir -p "$(dirname "$2")"
+	quietly as_root mmdebstrap --variant=apt "${@:3}" "$suite" "$2" "${sources[@]}"
+}
+
+make_chroot() {
+	local root=$CACHE/chroots/$1
+	[ ! -e "$root.ready" ] || return 0
+	say "Making a Debian $1 chroot"
+	bootstrap "${1%-backports}" "$root" --include=make
+	if [[ $1 == *-backports ]]; then
+		sed -n "1s/ ${1%-backports} / $1 /p" "$root/etc/apt/sources.list" |
+			as_root tee "$root/etc/apt/sources.list.d/backports.list" >/dev/null
+		printf 'Package: *\nPin: release n=%s\nPin-Priority: 500\n' "$1" |
+			as_root tee "$root/etc/apt/preferences.d/backports" >/dev/null
+	fi
+	touch "$root.ready"
+}
+
+# enter_root FOLDER USER COMMAND...: with the checkout and the cache at their usual paths.
+# The mounts are private, and end with the command.
+enter_root() {
+	# shellcheck disable=SC2016 # the inner shell expands them
+	as_root unshare --mount sh -ec '
+		root=$1 user=$2
+		for dir in /proc /dev "$3" "$4"; do
+			mkdir -p "$root$dir"
+			mount --rbind "$dir" "$root$dir"
+		done
+		shift 4
+		exec chroot --userspec="$user" "$root" env LC_ALL=C "$@"' \
+		sh "$1" "$2" "$TOP" "$CACHE" "${@:3}"
+}
+
+# in_suite SUITE COMMAND...
+in_suite() {
+	if is_host_suite "$1"; then
+		"${@:2}"
+	else
+		enter_root "$CACHE/chroots/$1" "$(id -u):$(id -g)" "${@:2}"
+	fi
+}
+
+# suite_install SUITE PACKAGE...
+suite_install() {
+	if is_host_suite "$1"; then
+		need_packages "${@:2}"
+	else
+		quietly enter_root "$CACHE/chroots/$1" 0:0 env DEBIAN_FRONTEND=noninteractive \
+			apt-get install -y --no-install-recommends "${@:2}"
+	fi
+}
+
+# prepare_suite SUITE[-backports]: afterwards, apt knows the suite's current packages.
+prepare_suite() {
+	if is_host_suite "$1"; then
+		locked apt update_package_lists
+		return
+	fi
+	locked "chroot-$1" make_chroot "$1"
+	quietly enter_root "$CACHE/chroots/$1" 0:0 apt-get update
+}
+
+# suite_download SUITE FOLDER PACKAGE...
+suite_download() {
+	mkdir -p "$2"
+	quietly in_suite "$1" env -C "$2" apt-get download "${@:3}"
+}
+
+# suite_depends SUITE PACKAGE: the first choice of each dependency.
+suite_depends() {
+	in_suite "$1" apt-cache show --no-all-versions "$2" | sed -n 's/^Depends: //p' |
+		tr , '\n' | awk '{ print $1 }'
+}

@@ -1,0 +1,119 @@
+# SPDX-License-Identifier: MIT
+# shellcheck shell=bash
+# Booting one guest. A job is a folder that the guest shares: "command" goes in, and
+# "stdout", "stderr" and "status" come out.
+
+# Not "Call Trace": fault injection and a cgroup's OOM kill print one, and tests cause both.
+KERNEL_TROUBLE='WARNING:|BUG:|kernel BUG|Oops|general protection fault|Kernel panic|UBSAN:'
+KERNEL_TROUBLE+='|cut here|blocked for more than|detected (expedited )?stall|INFO: trying to'
+KERNEL_TROUBLE+='|new suspected memory leak|guest check failed'
+
+need_guest_packages() {
+	need_packages qemu-system-x86 busybox-static cpio kmod e2fsprogs iproute2 ibverbs-providers
+}
+
+# make_initramfs JOB KERNEL_DIR: JOB/initramfs/config must be there already.
+make_initramfs() {
+	local root=$1/initramfs count=100 module path
+	install -D /bin/busybox "$root/bin/busybox"
+	install "$GUEST"/{init,main} "$root"
+	mkdir "$root/modules"
+	# shellcheck disable=SC2046 # one word for each module
+	modprobe -C /dev/null -d "$2" -S "$(cat "$2/release")" -qa --show-depends \
+		$(guest_modules boot) >"$1/modules" || true
+	while read -r path; do
+		module=$((count++))-${path##*/}
+		ln -s "$path" "$root/modules/$module"
+	done < <(awk '$1 == "insmod" && !seen[$2]++ { print $2 }' "$1/modules")
+	(cd "$root" && find . | cpio --quiet -oL -H newc -R 0:0) >"$1/initramfs.cpio"
+}
+
+make_disks() {
+	truncate -s 1G "$1/scratch.img" "$1/swap.img"
+	mkfs.ext4 -q -b 4096 -N 4096 -O ^has_journal -E lazy_itable_init=0 "$1/scratch.img"
+	chmod 600 "$1/swap.img"
+	quietly mkswap "$1/swap.img"
+}
+
+# Guests take turns, in order of arrival: flock alone is not fair. Each waits for the
+# ticket of the one before it, and then for the lock, in case that one gave up.
+# Both are held until this process ends.
+wait_for_turn() {
+	local locks=$CACHE/locks ticket previous mine turn
+	ticket=$(mktemp "$locks/ticket.XXXXXX")
+	exec {mine}<"$ticket" {turn}>"$locks/guest"
+	flock "$mine"
+	locked queue join_queue
+	if ! flock -n "$previous"; then
+		say "Waiting for another guest to finish"
+		flock "$previous"
+	fi
+	flock "$turn"
+}
+
+join_queue() {
+	touch "$locks/last-ticket"
+	exec {previous}<"$locks/last-ticket"
+	mv "$ticket" "$locks/last-ticket"
+}
+
+has_kvm() {
+	[ -w /dev/kvm ] && grep -qwE 'vmx|svm' /proc/cpuinfo
+}
+
+# machine_options MEGABYTES ICOUNT: fills the array "machine".
+machine_options() {
+	# Emulated, string instructions move a byte at a time, and a fifth level slows every walk.
+	local node cpu=max,la57=off,erms=off
+	if [ -n "$2" ]; then
+		machine=(-accel tcg -cpu "$cpu" -icount "shift=0,sleep=off" -smp 1 -m "$1")
+		return
+	elif has_kvm; then
+		machine=(-accel kvm -cpu host)
+	else
+		machine=(-accel "tcg,thread=multi" -cpu "$cpu")
+	fi
+	machine+=(-smp "2,sockets=2" -m $(($1 / 2 * 2)))
+	for node in 0 1; do
+		machine+=(-object "memory-backend-ram,id=node$node,size=$(($1 / 2))M"
+			-numa "node,cpus=$node,memdev=node$node")
+	done
+}
+
+# kernel_command_line: quiet but for warnings, and without what only costs boot time.
+kernel_command_line() {
+	echo console=ttyS0 loglevel=5 panic=-1 oops=panic reboot=t printk.devkmsg=on \
+		mitigations=off numa_balancing=disable tsc=reliable no_timer_check \
+		cryptomgr.notests audit=0 i8042.nokbd i8042.noaux kasan_multi_shot
+}
+
+# share_option TAG FOLDER [OPTIONS]
+share_option() {
+	echo "local,mount_tag=$1,path=${2//,/,,},security_model=none,multidevs=remap${3-}"
+}
+
+# guest_verdict JOB QEMU_STATUS: the command's status, or 125 if the guest itself failed.
+guest_verdict() {
+	local problem
+	if [ "$2" = 124 ] || [ "$2" = 137 ]; then
+		problem="timed out"
+	elif grep -qaE "$KERNEL_TROUBLE" "$1/console"; then
+		problem="reported a kernel problem"
+	elif [ ! -s "$1/status" ]; then
+		problem="stopped before the command ended"
+	else
+		return "$(cat "$1/status")"
+	fi
+	{
+		echo "run: the guest $problem. Its console:"
+		tr -d '\r' <"$1/console" | awk -v trouble="$KERNEL_TROUBLE" '
+			{ line[NR] = $0 }
+			!first && $0 ~ trouble { first = NR }
+			END {
+				start = first ? first - 20 : NR - 100
+				for (i = start < 1 ? 1 : start; i <= NR && i < start + 300; i++)
+					print line[i]
+			}'
+	} >&2
+	return 125
+}

@@ -1,0 +1,89 @@
+# SPDX-License-Identifier: GPL-2.0-only
+# The selftests, on the kernel's kselftest framework. Run "make" at the top first.
+#
+#   make LINUX_SOURCE=KERNEL_TREE [all | run_tests | install INSTALL_PATH=FOLDER]
+#
+# A fragment (*.mk, here or one folder down) may add to the lists below and give rules.
+
+TOP := ..
+O ?= build
+BUILD := $(if $(filter /%,$(O)),$(O),$(abspath $(TOP)/$(O)))
+OUTPUT := $(BUILD)/selftests
+
+MRW_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/mrwatch
+LINUX_SOURCE ?= $(or $(MRW_LINUX_SOURCE),$(MRW_CACHE)/linux-source)
+KSELFTEST := $(LINUX_SOURCE)/tools/testing/selftests
+ifeq ($(wildcard $(KSELFTEST)/lib.mk),)
+$(error No kselftest in $(LINUX_SOURCE). Set LINUX_SOURCE to a kernel tree, or use ./run test)
+endif
+
+include $(TOP)/mk/flags.mk
+
+all:
+
+# Names are relative to $(OUTPUT), where scripts are copied too.
+programs = $(sort $(patsubst %.c,%,$(wildcard $(1)*.c $(1)*.sh)))
+GUEST_TESTS := $(call programs,)
+SLOW_TESTS := $(call programs,slow/)
+HOST_TESTS := $(wildcard host/*.sh model/*.sh)
+SLOW_HOST_TESTS := $(wildcard install/*.sh)
+# What tests run or read, but is no test itself.
+HELPERS := $(call programs,helpers/) $(wildcard support/*.sh)
+
+TEST_CPPFLAGS = $(MRW_CPPFLAGS) -I. -isystem $(KSELFTEST)
+TEST_CFLAGS = -std=gnu11 -pthread -fPIC -Wall
+# In the build tree the libraries are one or two folders up, and so they are when installed.
+TEST_LDFLAGS = -L$(BUILD)/lib -Wl,--as-needed -Wl,-rpath,'$$ORIGIN/../lib:$$ORIGIN/../../lib'
+MRW_LIBRARIES := $(wildcard $(BUILD)/lib/libmrwatch-verbs.so $(BUILD)/lib/libmrwatch.so)
+TEST_LIBS = $(MRW_LIBRARIES) $(VERBS_LIBS) -ldl
+
+SUPPORT_SOURCES := $(sort $(wildcard support/*.c))
+SUPPORT := $(OUTPUT)/libsupport.a
+
+-include $(sort $(wildcard *.mk */*.mk))
+
+$(OUTPUT)/obj/%.o: %.c
+	$(call say,CC)
+	$(Q)$(CC) $(TEST_CPPFLAGS) $(CPPFLAGS) $(TEST_CFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+
+$(SUPPORT): $(SUPPORT_SOURCES:%.c=$(OUTPUT)/obj/%.o)
+	$(call say,AR)
+	$(Q)$(RM) $@ && $(AR) rcsD $@ $^
+
+$(OUTPUT)/%.sh: %.sh
+	$(call say,CP)
+	$(Q)install $< $@
+
+$(OUTPUT)/%: $(OUTPUT)/obj/%.o $(SUPPORT) | $(MRW_LIBRARIES)
+	$(call say,LD)
+	$(Q)$(CC) $(TEST_CFLAGS) $(CFLAGS) $(TEST_LDFLAGS) $(LDFLAGS) -o $@ \
+		$(filter %.o,$^) $(filter %.a,$^) $(TEST_LIBS) $(LDLIBS)
+
+.PRECIOUS: $(OUTPUT)/obj/%.o
+
+-include $(shell find $(OUTPUT) -name '*.d' 2>/dev/null)
+
+TEST_GEN_PROGS := $(GUEST_TESTS)
+TEST_GEN_PROGS_EXTENDED := $(SLOW_TESTS) $(HELPERS)
+OVERRIDE_TARGETS := 1
+# lib.mk would replace the caller's compiler with gcc.
+override CC := $(CC)
+include $(KSELFTEST)/lib.mk
+
+helpers: $(HELPERS:%=$(OUTPUT)/%)
+
+# For ./run test: one line for each program, with its set.
+list:
+	@$(foreach set,GUEST SLOW HOST SLOW_HOST,$(foreach test,$(sort $($(set)_TESTS)),echo $(set) $(test);))
+
+# Makes INSTALL_PATH a whole kselftest installation, with the libraries under test.
+define INSTALL_RULE
+	mkdir -p $(INSTALL_PATH)/mrwatch $(INSTALL_PATH)/lib
+	rsync -aR $(patsubst $(OUTPUT)/%,$(OUTPUT)/./%,$(TEST_GEN_PROGS) $(TEST_GEN_PROGS_EXTENDED)) \
+		./settings $(INSTALL_PATH)/mrwatch/
+	rsync -a --exclude='*.a' $(BUILD)/lib $(BUILD)/bin $(INSTALL_PATH)/
+	rsync -a $(KSELFTEST)/run_kselftest.sh $(KSELFTEST)/kselftest $(INSTALL_PATH)/
+	printf 'mrwatch:%s\n' $(sort $(GUEST_TESTS)) >$(INSTALL_PATH)/kselftest-list.txt
+endef
+
+.PHONY: helpers list

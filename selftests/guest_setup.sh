@@ -1,0 +1,37 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0-only
+# The guest offers what the other tests rely on. Without this, a broken guest could turn
+# their checks into skips or, worse, into checks of nothing.
+. "$(dirname "$0")/support/tap.sh"
+
+[ -n "${MRW_KERNEL-}" ] || skip_all "not in the guest of ./run vm"
+
+as_nobody() {
+	setpriv --reuid=65534 --regid=65534 --clear-groups "$@"
+}
+
+has_controllers() {
+	local enabled
+	enabled=" $(</sys/fs/cgroup/cgroup.subtree_control) "
+	[[ $enabled == *" memory "* && $enabled == *" pids "* && $enabled == *" rdma "* ]]
+}
+
+reserves_huge_pages() {
+	echo 2 >/proc/sys/vm/nr_hugepages
+	local reserved
+	reserved=$(</proc/sys/vm/nr_hugepages)
+	echo 0 >/proc/sys/vm/nr_hugepages
+	[ "$reserved" = 2 ]
+}
+
+check soft_roce_has_its_address grep -q 'ffff:c000:0201$' /sys/class/infiniband/rxe0/ports/1/gids/1
+check verbs_need_no_privilege as_nobody test -w /dev/infiniband/uverbs0
+check swap grep -q ^/dev/ /proc/swaps
+check two_numa_nodes test -d /sys/devices/system/node/node1
+check direct_io dd if=/dev/zero of="$MRW_SCRATCH/direct" bs=4k count=1 oflag=direct status=none
+check cgroup_controllers has_controllers
+check transparent_huge_pages grep -qF '[always]' /sys/kernel/mm/transparent_hugepage/enabled
+check huge_pages reserves_huge_pages
+check user_namespaces as_nobody unshare --user --map-root-user true
+check modprobe modprobe loop
+finish
