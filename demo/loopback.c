@@ -1,0 +1,209 @@
+// SPDX-License-Identifier: MIT
+#include <errno.h>
+#include <netinet/in.h>
+#include <sched.h>
+#include <string.h>
+
+#include "loopback.h"
+
+/* About four seconds: an emulated machine under load must not look like a lost packet. */
+#define ACK_TIMEOUT 20
+
+/* Returns the port's number, or 0. */
+static uint8_t find_active_port(struct ibv_context *context, struct ibv_port_attr *attr)
+{
+	struct ibv_device_attr device;
+
+	if (context->device->transport_type != IBV_TRANSPORT_IB ||
+	    ibv_query_device(context, &device))
+		return 0;
+	for (int port = 1; port <= device.phys_port_cnt; port++)
+		if (!ibv_query_port(context, port, attr) && attr->state == IBV_PORT_ACTIVE)
+			return port;
+	return 0;
+}
+
+struct ibv_pd *loopback_open_pd(void)
+{
+	struct ibv_device **devices = ibv_get_device_list(NULL);
+	struct ibv_pd *pd = NULL;
+
+	if (!devices)
+		return NULL;
+	for (int i = 0; devices[i] && !pd; i++) {
+		struct ibv_context *context = ibv_open_device(devices[i]);
+		struct ibv_port_attr attr;
+
+		if (!context)
+			continue;
+		if (find_active_port(context, &attr))
+			pd = ibv_alloc_pd(context);
+		if (!pd)
+			ibv_close_device(context);
+	}
+	ibv_free_device_list(devices);
+	return pd;
+}
+
+int loopback_close_pd(struct ibv_pd *pd)
+{
+	struct ibv_context *context = pd->context;
+	int err = ibv_dealloc_pd(pd);
+
+	if (!err)
+		ibv_close_device(context);
+	return -err;
+}
+
+/* RoCE needs a GID. That of an IPv4 address is the most likely to have a route. */
+static int find_gid(struct ibv_context *context, int gids, struct ibv_ah_attr *path)
+{
+	for (int i = 0; i < gids; i++) {
+		struct in6_addr address;
+		union ibv_gid gid;
+
+		if (ibv_query_gid(context, path->port_num, i, &gid))
+			continue;
+		memcpy(&address, &gid, sizeof(address));
+		if (IN6_IS_ADDR_UNSPECIFIED(&address))
+			continue;
+		if (!path->is_global || IN6_IS_ADDR_V4MAPPED(&address)) {
+			path->is_global = 1;
+			path->grh.dgid = gid;
+			path->grh.sgid_index = i;
+			path->grh.hop_limit = 1;
+		}
+		if (IN6_IS_ADDR_V4MAPPED(&address))
+			break;
+	}
+	return path->is_global ? 0 : -EADDRNOTAVAIL;
+}
+
+static int find_path(struct loopback *loop)
+{
+	struct ibv_port_attr port;
+
+	loop->path.port_num = find_active_port(loop->pd->context, &port);
+	if (!loop->path.port_num)
+		return -ENETDOWN;
+	loop->path.dlid = port.lid;
+	loop->mtu = port.active_mtu;
+	if (port.link_layer != IBV_LINK_LAYER_ETHERNET)
+		return 0;
+	return find_gid(loop->pd->context, port.gid_tbl_len, &loop->path);
+}
+
+static struct ibv_qp *create_qp(struct loopback *loop)
+{
+	struct ibv_qp_init_attr init = {
+		.send_cq = loop->cq,
+		.recv_cq = loop->cq,
+		.cap = { .max_send_wr = 2, .max_recv_wr = 1, .max_send_sge = 1, .max_recv_sge = 1 },
+		.qp_type = IBV_QPT_RC,
+		.sq_sig_all = 1,
+	};
+
+	return ibv_create_qp(loop->pd, &init);
+}
+
+static int connect_qp(struct loopback *loop, struct ibv_qp *qp, const struct ibv_qp *peer)
+{
+	static const struct {
+		enum ibv_qp_state state;
+		int mask;
+	} steps[] = {
+		{ IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS },
+		{ IBV_QPS_RTR, IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+				       IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER },
+		{ IBV_QPS_RTS, IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_TIMEOUT |
+				       IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY },
+	};
+	struct ibv_qp_attr attr = {
+		.port_num = loop->path.port_num,
+		.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE,
+		.ah_attr = loop->path,
+		.path_mtu = loop->mtu,
+		.dest_qp_num = peer->qp_num,
+		.max_dest_rd_atomic = 1,
+		.max_rd_atomic = 1,
+		.min_rnr_timer = 12,
+		.timeout = ACK_TIMEOUT,
+		.retry_cnt = 7,
+		.rnr_retry = 7,
+	};
+	int err = 0;
+
+	for (size_t i = 0; i < sizeof(steps) / sizeof(*steps) && !err; i++) {
+		attr.qp_state = steps[i].state;
+		err = ibv_modify_qp(qp, &attr, IBV_QP_STATE | steps[i].mask);
+	}
+	return -err;
+}
+
+static int create_pair(struct loopback *loop)
+{
+	loop->cq = ibv_create_cq(loop->pd->context, 4, NULL, NULL, 0);
+	if (!loop->cq)
+		return -errno;
+	loop->qp = create_qp(loop);
+	if (!loop->qp)
+		return -errno;
+	loop->peer = create_qp(loop);
+	if (!loop->peer)
+		return -errno;
+	return connect_qp(loop, loop->qp, loop->peer) ?: connect_qp(loop, loop->peer, loop->qp);
+}
+
+int loopback_open(struct loopback *loop, struct ibv_pd *pd)
+{
+	int err;
+
+	*loop = (struct loopback){ .pd = pd };
+	err = find_path(loop) ?: create_pair(loop);
+	if (err)
+		loopback_close(loop);
+	return err;
+}
+
+void loopback_close(struct loopback *loop)
+{
+	if (loop->qp)
+		ibv_destroy_qp(loop->qp);
+	if (loop->peer)
+		ibv_destroy_qp(loop->peer);
+	if (loop->cq)
+		ibv_destroy_cq(loop->cq);
+	*loop = (struct loopback){ .pd = loop->pd };
+}
+
+int loopback_transfer(struct loopback *loop, enum ibv_wr_opcode opcode, const void *local,
+		      uint32_t lkey, const void *remote, uint32_t rkey, uint32_t len)
+{
+	struct ibv_sge sge = { .addr = (uintptr_t)local, .length = len, .lkey = lkey };
+	struct ibv_send_wr request = {
+		.opcode = opcode,
+		.sg_list = &sge,
+		.num_sge = 1,
+		.wr.rdma = { .remote_addr = (uintptr_t)remote, .rkey = rkey },
+	};
+	struct ibv_send_wr *refused;
+	struct ibv_wc completion;
+	int err, count;
+
+	err = loop->qp ? 0 : loopback_open(loop, loop->pd);
+	if (!err)
+		err = -ibv_post_send(loop->qp, &request, &refused);
+	if (err)
+		return err;
+	/* Soft-RoCE needs a CPU to do the work. */
+	while (!(count = ibv_poll_cq(loop->cq, 1, &completion)))
+		sched_yield();
+	if (count > 0 && completion.status == IBV_WC_SUCCESS)
+		return 0;
+
+	/* An error ends a queue pair. The next transfer makes another. */
+	loopback_close(loop);
+	if (count > 0 && completion.status == IBV_WC_REM_ACCESS_ERR)
+		return -EACCES;
+	return count > 0 && completion.status == IBV_WC_LOC_PROT_ERR ? -EFAULT : -EIO;
+}

@@ -1,0 +1,3 @@
+# SPDX-License-Identifier: GPL-2.0-only
+
+SUPPORT_SOURCES += $(TOP)/demo/loopback.c
