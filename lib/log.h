@@ -11,4 +11,9 @@
 void mrw_log(enum mrw_log_level level, const char *fmt, ...)
 	__attribute__((format(printf, 2, 3)));
 
+bool mrw_log_enabled(enum mrw_log_level level);
+
+/* The level that a value of MRWATCH_LOG names, or -EINVAL. */
+int mrw_parse_log_level(const char *text);
+
 #endif /* MRW_LOG_H */

@@ -9,6 +9,7 @@ struct mrw_settings {
 	const char *device; /* MRWATCH_DEVICE, or MRWATCH_DEVICE_PATH */
 	uint64_t max_bytes; /* MRWATCH_MAX_BYTES; 0 if unset */
 	uint64_t max_regions; /* MRWATCH_MAX_REGIONS; 0 if unset */
+	const char *uncached_by; /* the variable that set @uncached, or NULL */
 	bool uncached; /* MRWATCH_MODE=uncached, or a limit of 0 */
 	bool strict; /* MRWATCH_STRICT */
 	bool reaper; /* MRWATCH_REAPER */

@@ -6,8 +6,12 @@
 #include <mrwatch/cause.h>
 
 /* Start @cause afresh, with a sentence and no numbers. */
-void mrw_cause_set(struct mrw_cause *cause, enum mrw_cause_code code, int error,
-		   const char *fmt, ...) __attribute__((format(printf, 4, 5)));
+void mrw_cause_set(struct mrw_cause *cause, enum mrw_cause_code code, int error, const char *fmt,
+		   ...) __attribute__((format(printf, 4, 5)));
+
+/* strerror() for an errno of either sign, safe in any thread. */
+#define mrw_error_text(error) mrw_error_text_r(error, (char[64]){ 0 }, 64)
+const char *mrw_error_text_r(int error, char *buf, size_t size);
 
 /*
  * Explain why the device at @path cannot be used: -ENODEV, -EACCES, -EPROTO,
@@ -19,8 +23,7 @@ void mrw_cause_set_device(struct mrw_cause *cause, const char *path, int error);
  * Add what callers hold to the cause of a shortage. If putting it could make
  * the request fit, set MRW_CAUSE_RETRY; the sentence says so either way.
  */
-void mrw_cause_add_held(struct mrw_cause *cause, uint64_t regions,
-			uint64_t bytes);
+void mrw_cause_add_held(struct mrw_cause *cause, uint64_t regions, uint64_t bytes);
 
 /* Copy to a caller's struct: 0, or -EINVAL if that is short. */
 int mrw_cause_copy_out(struct mrw_cause *theirs, const struct mrw_cause *ours);

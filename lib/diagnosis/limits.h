@@ -3,6 +3,8 @@
 #ifndef MRW_LIMITS_H
 #define MRW_LIMITS_H
 
+#include <sys/types.h>
+
 #include <mrwatch/base.h>
 
 struct mrw_memlock {
@@ -18,7 +20,18 @@ void mrw_read_memlock(struct mrw_memlock *memlock);
 /* Bytes of memory that the node and the memory cgroup allow. */
 uint64_t mrw_usable_memory(void);
 
+#define MRW_MAX_LOCAL_RANKS 65536
+
 /* Ranks of this job on this node, as its launcher says; at least 1. */
 unsigned int mrw_local_ranks(void);
+
+/* Whether capabilities of @pid (0: the caller) count against RLIMIT_MEMLOCK. */
+bool mrw_in_initial_user_namespace(pid_t pid);
+
+/* Mappings of @pid (0: the caller), and vm.max_map_count. False if unreadable. */
+bool mrw_read_map_count(pid_t pid, uint64_t *count, uint64_t *limit);
+
+/* What the kernel charges for pinning a range: its whole pages. */
+uint64_t mrw_pinned_size(uint64_t addr, uint64_t len);
 
 #endif /* MRW_LIMITS_H */

@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: MIT */
+/* Limits that cgroups, of either version, put on a process. A pid of 0 is the caller. */
+#ifndef MRW_CGROUP_H
+#define MRW_CGROUP_H
+
+#include <sys/types.h>
+
+#include <mrwatch/base.h>
+
+#define MRW_CGROUP_PATH_SIZE 512
+
+struct mrw_rdma_quota {
+	uint64_t limit;
+	uint64_t used;
+	char device[64];
+	char file[MRW_CGROUP_PATH_SIZE + 32]; /* where the limit is set */
+};
+
+/* The lowest memory limit of the process's cgroup and those above, or MRW_UNLIMITED. */
+uint64_t mrw_cgroup_memory_limit(pid_t pid);
+
+/* The limit on RDMA objects that has the least room left. False if there is none. */
+bool mrw_cgroup_rdma_quota(pid_t pid, struct mrw_rdma_quota *quota);
+
+#endif /* MRW_CGROUP_H */

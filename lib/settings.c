@@ -1,0 +1,170 @@
+// SPDX-License-Identifier: MIT
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include <linux/mrwatch.h>
+
+#include "diagnosis/limits.h"
+#include "diagnosis/text.h"
+#include "log.h"
+#include "settings.h"
+
+#define PREFIX "MRWATCH_"
+#define NAME_SIZE 48
+#define MAX_TYPOS 3
+
+/* Every variable of the project, including those that other parts read. */
+static const char *const known_names[] = {
+	"MRWATCH_DEVICE",    "MRWATCH_LOCAL_RANKS", "MRWATCH_LOG",
+	"MRWATCH_MAX_BYTES", "MRWATCH_MAX_REGIONS", "MRWATCH_MERGE",
+	"MRWATCH_MODE",	     "MRWATCH_REAPER",	    "MRWATCH_STRICT",
+};
+
+/* Edits that turn @typed into @known, whatever its case. */
+static unsigned int distance(const char *typed, const char *known)
+{
+	unsigned int row[NAME_SIZE], len = strlen(known);
+
+	for (unsigned int j = 0; j <= len; j++)
+		row[j] = j;
+	for (; *typed; typed++) {
+		int c = *typed >= 'a' && *typed <= 'z' ? *typed - 'a' + 'A' : *typed;
+		unsigned int diagonal = row[0]++;
+
+		for (unsigned int j = 1; j <= len; j++) {
+			unsigned int replaced = diagonal + (c != known[j - 1]);
+
+			diagonal = row[j];
+			row[j] = MIN(replaced, MIN(row[j], row[j - 1]) + 1);
+		}
+	}
+	return row[len];
+}
+
+static void check_name(const char *name)
+{
+	unsigned int fewest = MAX_TYPOS + 1;
+	const char *nearest = NULL;
+
+	for (size_t i = 0; i < sizeof(known_names) / sizeof(known_names[0]); i++) {
+		unsigned int typos;
+
+		if (!strcmp(name, known_names[i]))
+			return;
+		typos = distance(name, known_names[i]);
+		if (typos < fewest) {
+			fewest = typos;
+			nearest = known_names[i];
+		}
+	}
+	if (nearest)
+		mrw_log(MRW_LOG_WARN, "ignoring %s, which is not a setting; did you mean %s?", name,
+			nearest);
+	else
+		mrw_log(MRW_LOG_WARN, "ignoring %s, which is not a setting", name);
+}
+
+static void check_names(void)
+{
+	if (getauxval(AT_SECURE) || !environ)
+		return;
+	for (char **entry = environ; *entry; entry++) {
+		char name[NAME_SIZE];
+
+		if (strncasecmp(*entry, PREFIX, strlen(PREFIX)))
+			continue;
+		snprintf(name, sizeof(name), "%.*s", (int)strcspn(*entry, "="), *entry);
+		check_name(name);
+	}
+}
+
+/* An empty variable counts as unset. */
+static const char *value_of(const char *name)
+{
+	const char *value = secure_getenv(name);
+
+	return value && *value ? value : NULL;
+}
+
+static void reject(const char *name, const char *value, const char *expected)
+{
+	mrw_log(MRW_LOG_WARN, "ignoring %s='%.80s': expected %s", name, value, expected);
+}
+
+static bool read_switch(const char *name, bool unset)
+{
+	const char *value = value_of(name);
+
+	if (!value)
+		return unset;
+	if (mrw_is_one_of(value, "1 y yes on true"))
+		return true;
+	if (mrw_is_one_of(value, "0 n no off false"))
+		return false;
+	reject(name, value, "1 or 0 (yes or no, on or off)");
+	return unset;
+}
+
+static uint64_t read_limit(struct mrw_settings *settings, const char *name,
+			   bool (*parse)(const char *, uint64_t *), const char *expected)
+{
+	const char *value = value_of(name);
+	uint64_t limit = 0;
+
+	if (!value)
+		return 0;
+	if (!parse(value, &limit))
+		reject(name, value, expected);
+	else if (!limit)
+		settings->uncached_by = name;
+	return limit;
+}
+
+static void read_mode(struct mrw_settings *settings)
+{
+	const char *name = "MRWATCH_MODE", *value = value_of(name);
+
+	if (!value || mrw_is_one_of(value, "kernel"))
+		return;
+	if (mrw_is_one_of(value, "uncached"))
+		settings->uncached_by = name;
+	else
+		reject(name, value, "kernel or uncached");
+}
+
+/* These are read where they are used, by code that must not log. */
+static void check_other_values(void)
+{
+	const char *value;
+	uint64_t ranks;
+
+	value = value_of("MRWATCH_LOG");
+	if (value && mrw_parse_log_level(value) < 0)
+		reject("MRWATCH_LOG", value, "off, warn, info or debug");
+
+	value = value_of("MRWATCH_LOCAL_RANKS");
+	if (value && (!mrw_parse_count(value, &ranks) || !ranks || ranks > MRW_MAX_LOCAL_RANKS))
+		reject("MRWATCH_LOCAL_RANKS", value, "the number of ranks on this node");
+}
+
+void mrw_read_settings(struct mrw_settings *settings)
+{
+	*settings = (struct mrw_settings){
+		.device = value_of("MRWATCH_DEVICE") ?: MRWATCH_DEVICE_PATH,
+		.strict = read_switch("MRWATCH_STRICT", false),
+		.reaper = read_switch("MRWATCH_REAPER", false),
+		.merge = read_switch("MRWATCH_MERGE", true),
+	};
+	settings->max_bytes = read_limit(settings, "MRWATCH_MAX_BYTES", mrw_parse_size,
+					 "a size such as 512M or 2GiB, or unlimited");
+	settings->max_regions = read_limit(settings, "MRWATCH_MAX_REGIONS", mrw_parse_count,
+					   "a number such as 4096, or unlimited");
+	read_mode(settings);
+	settings->uncached = settings->uncached_by;
+	check_other_values();
+	check_names();
+}

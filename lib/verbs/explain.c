@@ -1,0 +1,116 @@
+// SPDX-License-Identifier: MIT
+/* What only the adapter, or the meaning of the access flags, can add to mrw_explain(). */
+#include <errno.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/mman.h>
+
+#include <mrwatch/verbs.h>
+
+#include "sized.h"
+
+#define NEEDS_LOCAL_WRITE (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
+/* The flags for which the kernel pins pages writable. */
+#define WRITE_ACCESS (IBV_ACCESS_LOCAL_WRITE | NEEDS_LOCAL_WRITE | IBV_ACCESS_MW_BIND)
+
+static void __attribute__((format(printf, 4, 5)))
+restate(struct mrw_cause *cause, enum mrw_cause_code code, unsigned int flags, const char *fmt, ...)
+{
+	va_list args;
+
+	*cause = (struct mrw_cause){
+		.size = sizeof(*cause),
+		.code = code,
+		.flags = flags,
+		.error = cause->error,
+		.addr = cause->addr,
+		.len = cause->len,
+	};
+	va_start(args, fmt);
+	vsnprintf(cause->text, sizeof(cause->text), fmt, args);
+	va_end(args);
+}
+
+/* The errno of the smallest and plainest registration, or 0. */
+static int probe(struct ibv_pd *pd)
+{
+	/* A page of its own, since fork-safe mode keeps a registered page from a child. */
+	void *page = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	struct ibv_mr *mr;
+	int error;
+
+	if (page == MAP_FAILED)
+		return 0;
+	mr = ibv_reg_mr(pd, page, 1, IBV_ACCESS_LOCAL_WRITE);
+	error = mr ? 0 : errno;
+	if (mr)
+		ibv_dereg_mr(mr);
+	munmap(page, 1);
+	return error;
+}
+
+static void ask_adapter(struct mrw_cause *cause, struct ibv_pd *pd, unsigned int access)
+{
+	const char *name = ibv_get_device_name(pd->context->device);
+	struct ibv_device_attr attr;
+
+	if (ibv_query_device(pd->context, &attr))
+		return;
+
+	if (cause->error != ENOSPC && attr.max_mr_size && cause->len > attr.max_mr_size) {
+		restate(cause, MRW_CAUSE_BAD_ARGUMENT, 0,
+			"%" PRIu64 " bytes is more than the %" PRIu64
+			" that %s allows in one region; register it in parts",
+			cause->len, (uint64_t)attr.max_mr_size, name);
+		cause->limit = attr.max_mr_size;
+	} else if (cause->error == ENOSPC || probe(pd) == cause->error) {
+		/* ENOMEM for one page could also be a kernel that has no memory at all. */
+		bool unsure = cause->error == ENOMEM;
+
+		restate(cause, MRW_CAUSE_DEVICE_ENTRIES, unsure ? MRW_CAUSE_UNCERTAIN : 0,
+			"%s refuses even one page, so its %d entries for regions are %sall in use; "
+			"use fewer and larger regions, and see who has them with "
+			"'rdma resource show mr'",
+			name, attr.max_mr, unsure ? "probably " : "");
+		cause->limit = attr.max_mr;
+	} else if (cause->error == EINVAL) {
+		restate(cause, MRW_CAUSE_BAD_ARGUMENT, MRW_CAUSE_UNCERTAIN,
+			"%s has room for a region, so it probably rejects the access flags %#x; "
+			"ask only for what it supports",
+			name, access);
+	}
+}
+
+static void refine(struct mrw_cause *cause, struct ibv_pd *pd, unsigned int access)
+{
+	bool open = cause->flags & MRW_CAUSE_UNCERTAIN;
+	int error = cause->error;
+
+	if (error == EINVAL && access & NEEDS_LOCAL_WRITE && !(access & IBV_ACCESS_LOCAL_WRITE))
+		restate(cause, MRW_CAUSE_BAD_ARGUMENT, 0,
+			"remote write or atomic access needs local write access; "
+			"add IBV_ACCESS_LOCAL_WRITE");
+	else if (error == EOPNOTSUPP && open)
+		restate(cause, MRW_CAUSE_BAD_ARGUMENT, MRW_CAUSE_UNCERTAIN,
+			"%s probably does not support the access flags %#x; "
+			"ask only for what it supports",
+			ibv_get_device_name(pd->context->device), access);
+	else if (error == ENOSPC || (open && (error == ENOMEM || error == EINVAL)))
+		ask_adapter(cause, pd, access);
+}
+
+int mrw_verbs_explain(struct ibv_pd *pd, const void *addr, size_t len, unsigned int access,
+		      int error, struct mrw_cause *cause)
+{
+	struct mrw_cause found = { .size = sizeof(found) };
+	int saved = errno;
+
+	if (!pd)
+		return -EINVAL;
+	mrw_explain(addr, len, access & WRITE_ACCESS ? MRW_EXPLAIN_WRITE : 0, error, &found);
+	refine(&found, pd, access);
+	errno = saved;
+	return mrw_sized_out(cause, &found, sizeof(found),
+			     mrw_size_through(struct mrw_cause, text));
+}
