@@ -26,7 +26,7 @@ programs = $(sort $(patsubst %.c,%,$(wildcard $(1)*.c $(1)*.sh)))
 GUEST_TESTS := $(call programs,)
 SLOW_TESTS := $(call programs,slow/)
 HOST_TESTS := $(wildcard host/*.sh model/*.sh)
-SLOW_HOST_TESTS := $(wildcard install/*.sh)
+SLOW_HOST_TESTS := $(wildcard system/*.sh)
 # What tests run or read, but is no test itself.
 HELPERS := $(call programs,helpers/) $(wildcard support/*.sh)
 

@@ -63,15 +63,17 @@ has_kvm() {
 
 # machine_options MEGABYTES ICOUNT: fills the array "machine".
 machine_options() {
+	# The default board computes its interrupt routes in ACPI, for minutes under KASAN.
+	machine=(-machine "q35,sata=off,smbus=off")
 	# Emulated, string instructions move a byte at a time, and a fifth level slows every walk.
 	local node cpu=max,la57=off,erms=off
 	if [ -n "$2" ]; then
-		machine=(-accel tcg -cpu "$cpu" -icount "shift=0,sleep=off" -smp 1 -m "$1")
+		machine+=(-accel tcg -cpu "$cpu" -icount "shift=0,sleep=off" -smp 1 -m "$1")
 		return
 	elif has_kvm; then
-		machine=(-accel kvm -cpu host)
+		machine+=(-accel kvm -cpu host)
 	else
-		machine=(-accel "tcg,thread=multi" -cpu "$cpu")
+		machine+=(-accel "tcg,thread=multi" -cpu "$cpu")
 	fi
 	machine+=(-smp "2,sockets=2" -m $(($1 / 2 * 2)))
 	for node in 0 1; do
