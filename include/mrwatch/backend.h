@@ -35,11 +35,10 @@ extern "C" {
  */
 struct mrw_backend {
 	size_t size;
-	int (*reg)(void *ctx, void *addr, size_t len, unsigned int access,
-		   void **handle);
+	int (*reg)(void *ctx, void *addr, size_t len, unsigned int access, void **handle);
 	int (*dereg)(void *ctx, void *handle);
-	int (*explain)(void *ctx, void *addr, size_t len, unsigned int access,
-		       int error, struct mrw_cause *cause);
+	int (*explain)(void *ctx, void *addr, size_t len, unsigned int access, int error,
+		       struct mrw_cause *cause);
 	void (*release)(void *ctx);
 	uint64_t max_regions;
 	uint64_t max_region_bytes;
@@ -65,8 +64,7 @@ struct mrw_backend {
  * the errors of mrw_monitor_open().
  */
 MRW_API int mrw_cache_create(const struct mrw_backend *backend, void *ctx,
-			     const struct mrw_cache_opts *opts,
-			     struct mrw_cache **cache);
+			     const struct mrw_cache_opts *opts, struct mrw_cache **cache);
 
 /**
  * mrw_region_handle() - what the backend returned for a region

@@ -78,8 +78,8 @@ struct mrw_cache_opts {
  * -EINVAL for an empty or wrapping range; -EFAULT if the range is unmapped or
  * cannot be pinned; -EBADF in a forked child; another error of the backend's.
  */
-MRW_API int mrw_get(struct mrw_cache *cache, void *addr, size_t len,
-		    unsigned int access, struct mrw_region **region);
+MRW_API int mrw_get(struct mrw_cache *cache, void *addr, size_t len, unsigned int access,
+		    struct mrw_region **region);
 
 /**
  * mrw_get_partial() - hold the longest prefix of a range that fits
@@ -96,9 +96,8 @@ MRW_API int mrw_get(struct mrw_cache *cache, void *addr, size_t len,
  * Context: As for mrw_get().
  * Return: as for mrw_get(); -EAGAIN or -ENOMEM only if not one page fits.
  */
-MRW_API int mrw_get_partial(struct mrw_cache *cache, void *addr, size_t len,
-			    unsigned int access, struct mrw_region **region,
-			    size_t *got);
+MRW_API int mrw_get_partial(struct mrw_cache *cache, void *addr, size_t len, unsigned int access,
+			    struct mrw_region **region, size_t *got);
 
 /**
  * mrw_get_uncached() - hold a registration that ends at its put
@@ -114,8 +113,8 @@ MRW_API int mrw_get_partial(struct mrw_cache *cache, void *addr, size_t len,
  * Context: Any thread.
  * Return: as for mrw_get().
  */
-MRW_API int mrw_get_uncached(struct mrw_cache *cache, void *addr, size_t len,
-			     unsigned int access, struct mrw_region **region);
+MRW_API int mrw_get_uncached(struct mrw_cache *cache, void *addr, size_t len, unsigned int access,
+			     struct mrw_region **region);
 
 /**
  * mrw_put() - let go of a region
@@ -158,8 +157,7 @@ MRW_API size_t mrw_region_len(const struct mrw_region *region);
  * Context: Any thread.
  * Return: 0; -EINVAL for an empty or wrapping range; -EBADF.
  */
-MRW_API int mrw_cache_invalidate(struct mrw_cache *cache, const void *addr,
-				 size_t len);
+MRW_API int mrw_cache_invalidate(struct mrw_cache *cache, const void *addr, size_t len);
 
 /**
  * mrw_cache_flush() - forget every region
@@ -192,7 +190,7 @@ MRW_API int mrw_cache_progress(struct mrw_cache *cache);
  * Context: Any thread.
  * Return: the descriptor; -ENODEV unless in kernel mode; -EBADF.
  */
-MRW_API int mrw_cache_fd(const struct mrw_cache *cache);
+MRW_API int mrw_cache_fd(struct mrw_cache *cache);
 
 /**
  * mrw_cache_mode() - the mode in force, and why
@@ -202,8 +200,7 @@ MRW_API int mrw_cache_fd(const struct mrw_cache *cache);
  * Context: Any thread.
  * Return: an &enum mrw_mode; -EINVAL for a short struct; -EBADF.
  */
-MRW_API int mrw_cache_mode(const struct mrw_cache *cache,
-			   struct mrw_cause *reason);
+MRW_API int mrw_cache_mode(const struct mrw_cache *cache, struct mrw_cause *reason);
 
 /**
  * struct mrw_cache_stats - counts since the cache was made, and its state now
@@ -257,8 +254,7 @@ struct mrw_cache_stats {
  * Context: Any thread.
  * Return: 0; -EINVAL for a short struct; -EBADF.
  */
-MRW_API int mrw_cache_get_stats(struct mrw_cache *cache,
-				struct mrw_cache_stats *stats);
+MRW_API int mrw_cache_get_stats(struct mrw_cache *cache, struct mrw_cache_stats *stats);
 
 /**
  * mrw_cache_destroy() - deregister everything and free a cache
@@ -293,8 +289,7 @@ struct mrw_budget_opts {
  * Context: Any thread.
  * Return: 0; -EINVAL or -E2BIG for bad options; -ENOMEM.
  */
-MRW_API int mrw_budget_create(const struct mrw_budget_opts *opts,
-			      struct mrw_budget **budget);
+MRW_API int mrw_budget_create(const struct mrw_budget_opts *opts, struct mrw_budget **budget);
 
 /**
  * mrw_budget_destroy() - free a budget

@@ -42,8 +42,7 @@ struct mrw_monitor_opts {
  * cap on contexts; -EINVAL, -E2BIG or -EOPNOTSUPP for bad options; -ENOMEM or
  * -EMFILE.
  */
-MRW_API int mrw_monitor_open(const struct mrw_monitor_opts *opts,
-			     struct mrw_monitor **monitor);
+MRW_API int mrw_monitor_open(const struct mrw_monitor_opts *opts, struct mrw_monitor **monitor);
 
 /**
  * mrw_monitor_close() - end a monitor and all its watches
@@ -84,9 +83,8 @@ MRW_API int mrw_monitor_close(struct mrw_monitor *monitor);
  * -EFBIG if RLIMIT_MEMLOCK could never allow it; -ENOSPC, -EMLINK or -EDQUOT at
  * the cap on watches, watches of one page or frame records; -ENOMEM; -EBADF.
  */
-MRW_API int mrw_watch_add(struct mrw_monitor *monitor, const void *addr,
-			  size_t len, unsigned int flags, uint64_t cookie,
-			  uint64_t *watch);
+MRW_API int mrw_watch_add(struct mrw_monitor *monitor, const void *addr, size_t len,
+			  unsigned int flags, uint64_t cookie, uint64_t *watch);
 
 /**
  * mrw_watch_confirm() - check a watch once its range is registered
@@ -127,8 +125,7 @@ MRW_API bool mrw_watch_valid(const struct mrw_monitor *monitor, uint64_t watch);
  * watch is neither valid nor confirmed; -EAGAIN if there is no answer now;
  * -EOPNOTSUPP for unknown flags; -ENOENT; -EBADF.
  */
-MRW_API int mrw_watch_revalidate(struct mrw_monitor *monitor, uint64_t watch,
-				 unsigned int flags);
+MRW_API int mrw_watch_revalidate(struct mrw_monitor *monitor, uint64_t watch, unsigned int flags);
 
 /**
  * mrw_watch_remove() - end a watch, whatever its state
@@ -194,8 +191,7 @@ MRW_API bool mrw_monitor_pending(const struct mrw_monitor *monitor);
  * Context: Any thread. Deliveries are serialised.
  * Return: 0; -EDEADLK when called from @fn; -EINVAL without @fn; -EBADF.
  */
-MRW_API int mrw_monitor_drain(struct mrw_monitor *monitor, mrw_event_fn fn,
-			      void *arg);
+MRW_API int mrw_monitor_drain(struct mrw_monitor *monitor, mrw_event_fn fn, void *arg);
 
 /**
  * mrw_monitor_fd() - a descriptor that polls readable while changes are pending

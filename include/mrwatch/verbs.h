@@ -22,8 +22,7 @@ extern "C" {
  * Context: Any thread.
  * Return: as for mrw_cache_create(); -EINVAL without @pd.
  */
-MRW_API int mrw_verbs_cache_create(struct ibv_pd *pd,
-				   const struct mrw_cache_opts *opts,
+MRW_API int mrw_verbs_cache_create(struct ibv_pd *pd, const struct mrw_cache_opts *opts,
 				   struct mrw_cache **cache);
 
 /**
@@ -52,9 +51,8 @@ MRW_API struct ibv_mr *mrw_verbs_mr(const struct mrw_region *region);
  * Context: Any thread of the process that failed.
  * Return: 0, or -EINVAL without @pd or for a short struct.
  */
-MRW_API int mrw_verbs_explain(struct ibv_pd *pd, const void *addr, size_t len,
-			      unsigned int access, int error,
-			      struct mrw_cause *cause);
+MRW_API int mrw_verbs_explain(struct ibv_pd *pd, const void *addr, size_t len, unsigned int access,
+			      int error, struct mrw_cause *cause);
 
 #ifdef __cplusplus
 }

@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: MIT */
+/* Short names for C11 atomics on plain fields, some of them the kernel's. */
+#ifndef MRW_COMPILER_H
+#define MRW_COMPILER_H
+
+#define likely(x) __builtin_expect(!!(x), 1)
+#define unlikely(x) __builtin_expect(!!(x), 0)
+
+#define load_relaxed(p) __atomic_load_n(p, __ATOMIC_RELAXED)
+#define load_acquire(p) __atomic_load_n(p, __ATOMIC_ACQUIRE)
+#define store_relaxed(p, v) __atomic_store_n(p, v, __ATOMIC_RELAXED)
+#define store_release(p, v) __atomic_store_n(p, v, __ATOMIC_RELEASE)
+#define add_relaxed(p, v) __atomic_add_fetch(p, v, __ATOMIC_RELAXED)
+#define sub_relaxed(p, v) __atomic_sub_fetch(p, v, __ATOMIC_RELAXED)
+
+/* On failure *expected receives the value that was found. */
+#define compare_swap(p, expected, v) \
+	__atomic_compare_exchange_n(p, expected, v, false, __ATOMIC_ACQ_REL, __ATOMIC_ACQUIRE)
+
+#define compiler_barrier() __atomic_signal_fence(__ATOMIC_SEQ_CST)
+
+#define MRW_CACHE_LINE 64
+
+#endif /* MRW_COMPILER_H */
