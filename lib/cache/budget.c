@@ -1,0 +1,238 @@
+// SPDX-License-Identifier: MIT
+#include "cache/internal.h"
+#include "diagnosis/limits.h"
+#include "refuse.h"
+#include "settings.h"
+#include "sized.h"
+#include "wiped.h"
+
+/* Queue pairs and completion queues need some of each limit. */
+#define MEMLOCK_RESERVE(limit) ((limit) / 8)
+#define DEVICE_RESERVE(regions) ((regions) / 4)
+/* Pinned memory cannot be reclaimed, so a node's caches get only a part. */
+#define MEMORY_SHARE(bytes) ((bytes) / 4)
+
+#define LEAST_REFRESH_BYTES (256L << 10)
+#define LEAST_PROBE_MISSES 1024
+
+static uint64_t default_bytes(const struct mrw_budget *budget, const struct mrw_memlock *memlock)
+{
+	uint64_t elsewhere, room;
+
+	if (memlock->exempt || memlock->soft == MRW_UNLIMITED)
+		return budget->memory_share;
+	elsewhere = mrw_less(memlock->pinned, load_relaxed(&budget->registered.bytes));
+	room = mrw_less(memlock->soft - MEMLOCK_RESERVE(memlock->soft), elsewhere);
+	return mrw_min(room, budget->memory_share);
+}
+
+static uint64_t default_regions(struct mrw_budget *budget)
+{
+	uint64_t regions = MRW_UNLIMITED;
+	struct mrw_cache *cache;
+
+	cds_list_for_each_entry(cache, &budget->caches, budget_link) {
+		uint64_t device = cache->backend.max_regions;
+
+		if (device) {
+			device -= DEVICE_RESERVE(device);
+			device /= budget->local_ranks;
+			regions = mrw_min(regions, device ? device : 1);
+		}
+		if (cache->mode == MRW_MODE_KERNEL)
+			regions = mrw_min(regions, cache->device.setup.max_watches);
+	}
+	if (budget->learnt_regions)
+		regions = mrw_min(regions, budget->learnt_regions);
+	return regions;
+}
+
+/* With the budget locked. */
+static void set_limits(struct mrw_budget *budget, const struct mrw_memlock *memlock)
+{
+	struct mrw_amount limit = budget->wanted;
+
+	if (!limit.bytes)
+		limit.bytes = default_bytes(budget, memlock);
+	if (!limit.regions)
+		limit.regions = default_regions(budget);
+	store_relaxed(&budget->limit.bytes, limit.bytes);
+	store_relaxed(&budget->limit.regions, limit.regions);
+	store_relaxed(&budget->bytes_until_refresh,
+		      (int64_t)(limit.bytes / 4) + LEAST_REFRESH_BYTES);
+}
+
+void mrw_budget_note_miss(struct mrw_budget *budget, uint64_t bytes)
+{
+	int64_t step = (int64_t)mrw_min(bytes, INT64_MAX / 2);
+	bool probe = load_relaxed(&budget->misses_until_probe) > 0 &&
+		     !sub_relaxed(&budget->misses_until_probe, 1);
+	struct mrw_memlock memlock;
+
+	if (sub_relaxed(&budget->bytes_until_refresh, step) > 0 && !probe)
+		return;
+	mrw_read_memlock(&memlock);
+	pthread_mutex_lock(&budget->lock);
+	/* Whoever filled the device may have gone since. */
+	if (probe)
+		budget->learnt_regions = 0;
+	set_limits(budget, &memlock);
+	pthread_mutex_unlock(&budget->lock);
+}
+
+bool mrw_budget_note_exhaustion(struct mrw_budget *budget, uint64_t bytes, int err)
+{
+	uint64_t regions = load_relaxed(&budget->registered.regions);
+	struct mrw_memlock memlock;
+
+	mrw_read_memlock(&memlock);
+	pthread_mutex_lock(&budget->lock);
+	if (err != -ENOMEM && regions) {
+		budget->learnt_regions = regions - DEVICE_RESERVE(regions);
+		store_relaxed(&budget->misses_until_probe,
+			      (int64_t)(4 * regions) + LEAST_PROBE_MISSES);
+	}
+	set_limits(budget, &memlock);
+	pthread_mutex_unlock(&budget->lock);
+	return err != -ENOMEM || memlock.exempt || bytes <= memlock.soft;
+}
+
+/* With the budget locked. Taking from the largest keeps the shares fair. */
+static struct cds_list_head *largest_cache(struct mrw_budget *budget, enum mrw_eviction reason)
+{
+	struct cds_list_head *largest = budget->caches.next;
+	struct mrw_cache *cache;
+	uint64_t most = 0;
+
+	cds_list_for_each_entry(cache, &budget->caches, budget_link) {
+		uint64_t size = load_relaxed(reason == MRW_EVICT_FOR_REGIONS ?
+						     &cache->cached.regions :
+						     &cache->cached.bytes);
+
+		if (size > most) {
+			most = size;
+			largest = &cache->budget_link;
+		}
+	}
+	return largest;
+}
+
+bool mrw_budget_evict(struct mrw_budget *budget, struct mrw_amount amount, enum mrw_eviction reason)
+{
+	struct cds_list_head *first, *link;
+
+	pthread_mutex_lock(&budget->lock);
+	first = largest_cache(budget, reason);
+	link = first;
+	do {
+		if (link != &budget->caches) {
+			struct mrw_cache *cache =
+				cds_list_entry(link, struct mrw_cache, budget_link);
+
+			mrw_cache_lock(cache);
+			if (mrw_evict(cache, amount, reason)) {
+				pthread_mutex_unlock(&budget->lock);
+				mrw_cache_unlock_and_release(cache);
+				return true;
+			}
+			mrw_cache_unlock(cache);
+		}
+		link = link->next;
+	} while (link != first);
+	pthread_mutex_unlock(&budget->lock);
+	return false;
+}
+
+bool mrw_budget_reserve(struct mrw_budget *budget, uint64_t bytes, bool may_evict)
+{
+	struct mrw_amount over;
+
+	mrw_amount_add(&budget->cached, bytes);
+	do {
+		over.bytes = mrw_less(load_relaxed(&budget->cached.bytes),
+				      load_relaxed(&budget->limit.bytes));
+		over.regions = mrw_less(load_relaxed(&budget->cached.regions),
+					load_relaxed(&budget->limit.regions));
+		if (!over.bytes && !over.regions)
+			return true;
+	} while (may_evict &&
+		 mrw_budget_evict(budget, over,
+				  over.bytes ? MRW_EVICT_FOR_BYTES : MRW_EVICT_FOR_REGIONS));
+	mrw_amount_sub(&budget->cached, bytes);
+	return false;
+}
+
+void mrw_budget_init(struct mrw_budget *budget, struct mrw_amount wanted,
+		     const struct mrw_settings *settings)
+{
+	budget->wanted.bytes = wanted.bytes ? wanted.bytes : settings->max_bytes;
+	budget->wanted.regions = wanted.regions ? wanted.regions : settings->max_regions;
+	budget->local_ranks = mrw_local_ranks();
+	if (!budget->wanted.bytes)
+		budget->memory_share = MEMORY_SHARE(mrw_usable_memory()) / budget->local_ranks;
+	pthread_mutex_init(&budget->lock, NULL);
+	CDS_INIT_LIST_HEAD(&budget->caches);
+}
+
+void mrw_budget_join(struct mrw_budget *budget, struct mrw_cache *cache)
+{
+	struct mrw_memlock memlock;
+
+	mrw_read_memlock(&memlock);
+	pthread_mutex_lock(&budget->lock);
+	cache->budget = budget;
+	cds_list_add_tail(&cache->budget_link, &budget->caches);
+	set_limits(budget, &memlock);
+	pthread_mutex_unlock(&budget->lock);
+}
+
+void mrw_budget_leave(struct mrw_budget *budget, struct mrw_cache *cache)
+{
+	pthread_mutex_lock(&budget->lock);
+	cds_list_del(&cache->budget_link);
+	/* Its device may have been the one that set the limit. */
+	store_relaxed(&budget->bytes_until_refresh, 0);
+	pthread_mutex_unlock(&budget->lock);
+}
+
+int mrw_budget_create(const struct mrw_budget_opts *opts, struct mrw_budget **budget)
+{
+	struct mrw_budget_opts options;
+	struct mrw_settings settings;
+	struct mrw_budget *created;
+	int err;
+
+	if (!budget)
+		return mrw_fail_null();
+	err = mrw_sized_in(&options, sizeof(options), opts,
+			   mrw_size_through(struct mrw_budget_opts, max_regions));
+	if (err)
+		return mrw_fail_options("mrw_budget_opts", err);
+	created = mrw_wiped_alloc(sizeof(*created));
+	if (!created)
+		return mrw_fail_alloc("a budget");
+
+	mrw_read_settings(&settings);
+	mrw_budget_init(created, (struct mrw_amount){ options.max_bytes, options.max_regions },
+			&settings);
+	*budget = created;
+	return 0;
+}
+
+int mrw_budget_destroy(struct mrw_budget *budget)
+{
+	bool in_use;
+
+	if (!budget)
+		return 0;
+	if (mrw_budget_inherited(budget))
+		return -EBADF;
+	pthread_mutex_lock(&budget->lock);
+	in_use = !cds_list_empty(&budget->caches);
+	pthread_mutex_unlock(&budget->lock);
+	if (in_use)
+		return -EBUSY;
+	pthread_mutex_destroy(&budget->lock);
+	mrw_wiped_free(budget, sizeof(*budget));
+	return 0;
+}

@@ -1,0 +1,199 @@
+// SPDX-License-Identifier: MIT
+#include <errno.h>
+#include <stdlib.h>
+
+#include "cache/index.h"
+
+/* One node in four rises a level, so this serves 4^12 entries. */
+#define MAX_HEIGHT 12
+
+struct mrw_index_node {
+	struct mrw_index_node *next_removed;
+	struct mrw_entry *entry;
+	uintptr_t start;
+	struct mrw_index_node *next[];
+};
+
+static struct mrw_index_node *alloc_node(unsigned int height)
+{
+	return malloc(sizeof(struct mrw_index_node) + height * sizeof(struct mrw_index_node *));
+}
+
+static unsigned int random_height(struct mrw_index *index)
+{
+	/* The top bits of a linear congruential generator are its best. */
+	index->random = index->random * 1664525 + 1013904223;
+	return 1 + __builtin_clz(index->random | 1U << (33 - 2 * MAX_HEIGHT)) / 2;
+}
+
+/*
+ * The last node that starts below @limit, or the head. @path, if given,
+ * receives the same for each level.
+ */
+static inline struct mrw_index_node *descend(const struct mrw_index_list *list, uintptr_t limit,
+					     struct mrw_index_node **path)
+{
+	struct mrw_index_node *node = list->head;
+
+	for (unsigned int level = load_relaxed(&list->height); level--;) {
+		struct mrw_index_node *next;
+
+		/* Pairs with the stores that link and unlink a node. */
+		while ((next = load_acquire(&node->next[level])) && next->start < limit)
+			node = next;
+		if (path)
+			path[level] = node;
+	}
+	return node;
+}
+
+/* No entry starts at the last address, so saturating loses nothing. */
+static struct mrw_index_node *floor_node(const struct mrw_index_list *list, uintptr_t addr)
+{
+	return descend(list, addr + (addr != UINTPTR_MAX), NULL);
+}
+
+struct mrw_entry *mrw_index_floor(const struct mrw_index_list *list, uintptr_t addr)
+{
+	return floor_node(list, addr)->entry;
+}
+
+struct mrw_entry *mrw_index_above(const struct mrw_index_list *list, uintptr_t addr)
+{
+	struct mrw_index_node *node = floor_node(list, addr)->next[0];
+
+	return node ? node->entry : NULL;
+}
+
+struct mrw_entry *mrw_index_find(const struct mrw_index *index, uintptr_t addr, size_t len,
+				 unsigned int access)
+{
+	const struct mrw_index_list *list;
+	struct mrw_entry *found = NULL;
+
+	mrw_index_for_each_list(list, index)
+	{
+		struct mrw_entry *entry;
+
+		if ((access | list->permissions) != list->access)
+			continue;
+		entry = mrw_index_floor(list, addr);
+		if (!entry || !mrw_entry_serves(entry, addr, len, access))
+			continue;
+		if (mrw_entry_valid(entry))
+			return entry;
+		found = entry;
+	}
+	return found;
+}
+
+struct mrw_index_list *mrw_index_list(struct mrw_index *index, unsigned int access)
+{
+	struct mrw_index_list *list = index->lists;
+
+	while (list && list->access != access)
+		list = list->next;
+	return list;
+}
+
+static struct mrw_index_list *add_list(struct mrw_index *index, const struct mrw_entry *entry)
+{
+	struct mrw_index_list *list = malloc(sizeof(*list));
+	struct mrw_index_node *head = alloc_node(MAX_HEIGHT);
+
+	if (!list || !head) {
+		free(list);
+		free(head);
+		return NULL;
+	}
+	head->entry = NULL;
+	for (unsigned int level = 0; level < MAX_HEIGHT; level++)
+		head->next[level] = NULL;
+	*list = (struct mrw_index_list){
+		.next = index->lists,
+		.access = entry->access,
+		.permissions = entry->permissions,
+		.height = 1,
+		.head = head,
+	};
+	store_release(&index->lists, list);
+	return list;
+}
+
+int mrw_index_insert(struct mrw_index *index, struct mrw_entry *entry)
+{
+	struct mrw_index_list *list = mrw_index_list(index, entry->access);
+	struct mrw_index_node *path[MAX_HEIGHT], *node;
+	unsigned int height = random_height(index);
+
+	if (!list)
+		list = add_list(index, entry);
+	node = list ? alloc_node(height) : NULL;
+	if (!node)
+		return -ENOMEM;
+	node->entry = entry;
+	node->start = entry->start;
+
+	descend(list, entry->start, path);
+	for (unsigned int level = list->height; level < height; level++)
+		path[level] = list->head;
+	/* From the bottom, so that a reader can always step down. */
+	for (unsigned int level = 0; level < height; level++) {
+		node->next[level] = path[level]->next[level];
+		store_release(&path[level]->next[level], node);
+	}
+	if (height > list->height)
+		store_relaxed(&list->height, height);
+	return 0;
+}
+
+void mrw_index_remove(struct mrw_index *index, const struct mrw_entry *entry)
+{
+	struct mrw_index_list *list = mrw_index_list(index, entry->access);
+	struct mrw_index_node *path[MAX_HEIGHT], *node;
+	unsigned int height = list->height;
+
+	node = descend(list, entry->start, path)->next[0];
+	for (unsigned int level = height; level--;)
+		if (path[level]->next[level] == node)
+			store_release(&path[level]->next[level], node->next[level]);
+	while (height > 1 && !list->head->next[height - 1])
+		height--;
+	store_relaxed(&list->height, height);
+
+	node->next_removed = index->removed;
+	index->removed = node;
+	index->nr_removed++;
+}
+
+struct mrw_index_node *mrw_index_take_removed(struct mrw_index *index)
+{
+	struct mrw_index_node *nodes = index->removed;
+
+	index->removed = NULL;
+	index->nr_removed = 0;
+	return nodes;
+}
+
+void mrw_index_free_nodes(struct mrw_index_node *nodes)
+{
+	while (nodes) {
+		struct mrw_index_node *next = nodes->next_removed;
+
+		free(nodes);
+		nodes = next;
+	}
+}
+
+/* The lists are empty, and no reader is left. */
+void mrw_index_destroy(struct mrw_index *index)
+{
+	mrw_index_free_nodes(mrw_index_take_removed(index));
+	while (index->lists) {
+		struct mrw_index_list *list = index->lists;
+
+		index->lists = list->next;
+		free(list->head);
+		free(list);
+	}
+}

@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The cached entries in address order: one skip list for each access value.
+ *
+ * Within a list no entry contains another, so it is sorted by end as well, and
+ * the last entry that starts at or below an address reaches furthest past it.
+ *
+ * Writers hold the cache's lock. A reader holds that or the RCU read lock, and
+ * with RCU may get an entry that has since been retired or reused.
+ */
+#ifndef MRW_INDEX_H
+#define MRW_INDEX_H
+
+#include "cache/entry.h"
+
+struct mrw_index_node;
+
+struct mrw_index_list {
+	struct mrw_index_list *next;
+	unsigned int access;
+	unsigned int permissions;
+	unsigned int height;
+	struct mrw_index_node *head;
+};
+
+struct mrw_index {
+	struct mrw_index_list *lists;
+	struct mrw_index_node *removed; /* waiting for a grace period */
+	size_t nr_removed;
+	uint32_t random;
+};
+
+#define mrw_index_for_each_list(list, index) \
+	for ((list) = load_acquire(&(index)->lists); (list); (list) = (list)->next)
+
+void mrw_index_destroy(struct mrw_index *index);
+
+/* The list for @access, or NULL if no entry ever had it. */
+struct mrw_index_list *mrw_index_list(struct mrw_index *index, unsigned int access);
+
+/* The last entry that starts at or below @addr, and the first above it. */
+struct mrw_entry *mrw_index_floor(const struct mrw_index_list *list, uintptr_t addr);
+struct mrw_entry *mrw_index_above(const struct mrw_index_list *list, uintptr_t addr);
+
+/* An entry that covers the request: a valid one, if there is any. */
+struct mrw_entry *mrw_index_find(const struct mrw_index *index, uintptr_t addr, size_t len,
+				 unsigned int access);
+
+/* The entry must neither contain nor lie in one of its list. 0 or -ENOMEM. */
+int mrw_index_insert(struct mrw_index *index, struct mrw_entry *entry);
+void mrw_index_remove(struct mrw_index *index, const struct mrw_entry *entry);
+
+/* Take the removed nodes, to free them once no reader can be on them. */
+struct mrw_index_node *mrw_index_take_removed(struct mrw_index *index);
+void mrw_index_free_nodes(struct mrw_index_node *nodes);
+
+#endif /* MRW_INDEX_H */

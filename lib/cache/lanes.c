@@ -1,0 +1,152 @@
+// SPDX-License-Identifier: MIT
+#include <errno.h>
+#include <linux/membarrier.h>
+#include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "cache/lanes.h"
+
+/* Busy slots to pass before taking a new one, or giving up. */
+#define SLOT_PROBES 4
+
+__thread size_t mrw_lane_offset;
+
+/* Lock-free, so that fork() cannot catch it locked. */
+static bool number_taken[MRW_MAX_LANES];
+static pthread_key_t exit_key;
+static bool have_exit_key;
+
+static void return_lane_number(void *taken)
+{
+	mrw_lane_offset = 0;
+	/* Pairs with the next claim, which inherits the lanes. */
+	store_release((bool *)taken, false);
+}
+
+static void create_exit_key(void)
+{
+	have_exit_key = !pthread_key_create(&exit_key, return_lane_number);
+}
+
+bool mrw_claim_lane_number(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	if (mrw_lane_offset)
+		return true;
+	pthread_once(&once, create_exit_key);
+	for (size_t i = 1; have_exit_key && i < MRW_MAX_LANES; i++) {
+		bool taken = load_relaxed(&number_taken[i]);
+
+		if (taken || !compare_swap(&number_taken[i], &taken, true))
+			continue;
+		if (pthread_setspecific(exit_key, &number_taken[i])) {
+			return_lane_number(&number_taken[i]);
+			return false;
+		}
+		mrw_lane_offset = i * sizeof(struct mrw_lane);
+		return true;
+	}
+	return false;
+}
+
+static int membarrier(int command)
+{
+	return syscall(SYS_membarrier, command, 0, 0) ? -errno : 0;
+}
+
+void mrw_lanes_init(struct mrw_lanes *lanes, bool wanted)
+{
+	lanes->usable = wanted && !membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
+}
+
+void mrw_lanes_join(struct mrw_lanes *lanes)
+{
+	struct mrw_lane *lane = mrw_own_lane(lanes);
+
+	if (lane->next)
+		return;
+	lane->next = lane->slots;
+	lane->nr_slots = 1;
+	lanes->joined[lanes->nr_joined++] = (uint16_t)(lane - lanes->lane);
+}
+
+struct mrw_region *mrw_lane_free_slot(struct mrw_lane *lane)
+{
+	struct mrw_region *end = &lane->slots[lane->nr_slots];
+	struct mrw_region *slot = lane->next;
+
+	/* Going round finds a free slot at once when puts come in order. */
+	for (int probes = SLOT_PROBES; load_acquire(&slot->entry);) {
+		if (++slot == end)
+			slot = lane->slots;
+		if (--probes)
+			continue;
+		if (lane->nr_slots == MRW_LANE_SLOTS) {
+			lane->next = slot;
+			return NULL;
+		}
+		store_relaxed(&lane->nr_slots, lane->nr_slots + 1);
+		slot = end;
+		break;
+	}
+	lane->next = slot;
+	return slot;
+}
+
+uint64_t mrw_lanes_hits(const struct mrw_lanes *lanes)
+{
+	uint64_t hits = 0;
+
+	for (unsigned int i = 0; i < lanes->nr_joined; i++)
+		hits += load_relaxed(&lanes->lane[lanes->joined[i]].hits);
+	return hits;
+}
+
+static bool only_own_empty_lane(struct mrw_lanes *lanes)
+{
+	const struct mrw_lane *lane = mrw_own_lane(lanes);
+
+	if (lanes->nr_joined != 1 || !lane->next)
+		return false;
+	/* Another thread may be putting what this one got. */
+	for (size_t i = 0; i < lane->nr_slots; i++)
+		if (load_relaxed(&lane->slots[i].entry))
+			return false;
+	return true;
+}
+
+int mrw_lanes_barrier(struct mrw_lanes *lanes)
+{
+	if (!lanes->nr_joined || only_own_empty_lane(lanes))
+		return 0;
+	/* Pairs with the compiler barriers in hit.c. */
+	return membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED);
+}
+
+struct mrw_lanes_census mrw_lanes_scan(struct mrw_lanes *lanes)
+{
+	struct mrw_lanes_census census = { 0, 0 };
+
+	/* 0 is the mark of an entry that no scan has seen. */
+	if (!++lanes->scan)
+		lanes->scan = 1;
+	for (unsigned int i = 0; i < lanes->nr_joined; i++) {
+		const struct mrw_lane *lane = &lanes->lane[lanes->joined[i]];
+		size_t nr_slots = load_relaxed(&lane->nr_slots);
+
+		for (size_t j = 0; j < nr_slots; j++) {
+			/* Pairs with the stores of a put. */
+			struct mrw_entry *entry = load_acquire(&lane->slots[j].entry);
+
+			if ((uintptr_t)entry & MRW_SLOT_LEAVING) {
+				census.leaving++;
+			} else if (entry) {
+				entry->held_in_scan = lanes->scan;
+				census.holding++;
+			}
+		}
+	}
+	return census;
+}

@@ -1,0 +1,141 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Joining a miss with the regions that overlap it.
+ *
+ * Always taking the union would register an array again for every window that
+ * slides over it. So a miss earns credit for the bytes it asked for, and a
+ * merge spends credit on the bytes it registers beyond them: merging at most
+ * doubles the bytes registered, in any order of access.
+ *
+ * Only regions with the same access are joined, and only while they are valid,
+ * so no page is opened in a way that nobody asked for.
+ */
+#include "cache/internal.h"
+#include "safeguard.h"
+
+/*
+ * Spending credit as it comes would leave a chain of equal regions, none able
+ * to pay for the next. So a merge takes a whole chain, or else at least this
+ * many regions of which none outweighs the rest.
+ */
+#define LEAST_PARTIAL_MERGE 8
+
+enum side {
+	BELOW,
+	ABOVE
+};
+
+/* The entry beyond @last that overlaps @reach, if it is valid. */
+static struct mrw_entry *next_in_chain(const struct mrw_index_list *list, enum side side,
+				       uintptr_t last, struct mrw_range reach)
+{
+	struct mrw_entry *entry;
+
+	if (side == ABOVE)
+		entry = mrw_index_above(list, last);
+	else
+		entry = last ? mrw_index_floor(list, last - 1) : NULL;
+	if (!entry || entry->start >= reach.end || entry->end <= reach.start)
+		return NULL;
+	return mrw_entry_valid(entry) ? entry : NULL;
+}
+
+/* Widen the miss on one side, and return what is left of @credit. */
+static uint64_t extend(const struct mrw_index_list *list, struct mrw_miss *miss, enum side side,
+		       uint64_t credit, uint64_t max_bytes)
+{
+	size_t first = miss->nr_neighbours, count = 0, largest = 0, total = 0;
+	size_t base = mrw_range_len(miss->merged);
+	struct mrw_range reach = miss->merged;
+	uint64_t left = credit;
+	struct mrw_entry *entry = next_in_chain(list, side, miss->asked.start, reach);
+
+	while (entry && count < MRW_MERGE_REACH) {
+		size_t len;
+
+		miss->neighbours[first + count].entry = entry;
+		miss->neighbours[first + count++].token = entry->token;
+		credit += entry->merge_credit;
+		total += mrw_entry_len(entry);
+		if (mrw_entry_len(entry) > largest)
+			largest = mrw_entry_len(entry);
+		if (entry->start < reach.start)
+			reach.start = entry->start;
+		if (entry->end > reach.end)
+			reach.end = entry->end;
+		len = mrw_range_len(reach);
+		if (len > max_bytes)
+			break;
+
+		entry = next_in_chain(list, side, entry->start, reach);
+		if (len - base > credit)
+			continue;
+		if (!entry || (count >= LEAST_PARTIAL_MERGE && largest <= total / 2)) {
+			miss->merged = reach;
+			miss->nr_neighbours = first + count;
+			left = credit - (len - base);
+		}
+	}
+	return left;
+}
+
+void mrw_plan_merge(struct mrw_cache *cache, struct mrw_miss *miss, unsigned int access)
+{
+	const struct mrw_index_list *list = mrw_index_list(&cache->index, access);
+	uint64_t max_bytes = load_relaxed(&cache->budget->limit.bytes);
+	uint64_t credit = mrw_range_len(miss->asked);
+
+	miss->merged = miss->asked;
+	miss->nr_neighbours = 0;
+	if (!cache->merge || !list)
+		return;
+	if (cache->backend.max_region_bytes)
+		max_bytes = mrw_min(max_bytes, cache->backend.max_region_bytes);
+	credit = extend(list, miss, BELOW, credit, max_bytes);
+	extend(list, miss, ABOVE, credit, max_bytes);
+}
+
+/* If not, a neighbour's addresses may by now belong to something else. */
+bool mrw_merge_still_valid(const struct mrw_miss *miss)
+{
+	for (size_t i = 0; i < miss->nr_neighbours; i++) {
+		const struct mrw_entry *entry = miss->neighbours[i].entry;
+
+		if (entry->token != miss->neighbours[i].token || !mrw_entry_valid(entry))
+			return !mrw_safeguard(MRW_RECHECK_MERGED);
+	}
+	return true;
+}
+
+/*
+ * Retire what would break the order of the index: the entries inside @entry,
+ * whose credit it inherits, and invalid ones around it. False if a valid one
+ * contains it, because another thread was faster.
+ */
+bool mrw_make_way(struct mrw_cache *cache, struct mrw_entry *entry, size_t asked_bytes)
+{
+	const struct mrw_index_list *list = mrw_index_list(&cache->index, entry->access);
+	uint64_t credit = asked_bytes;
+	uintptr_t below = entry->end;
+	struct mrw_entry *other;
+
+	while (list && below && (other = mrw_index_floor(list, below - 1)) &&
+	       other->end > entry->start) {
+		bool valid = mrw_entry_valid(other);
+
+		below = other->start;
+		if (other->start <= entry->start && other->end >= entry->end) {
+			if (valid)
+				return false;
+			mrw_invalidate(cache, other);
+		} else if (other->start >= entry->start && other->end <= entry->end) {
+			credit += other->merge_credit;
+			cache->stats.merges++;
+			mrw_retire(cache, other);
+		} else if (other->start < entry->start) {
+			break;
+		}
+	}
+	entry->merge_credit = mrw_less(credit, mrw_entry_len(entry) - asked_bytes);
+	return true;
+}

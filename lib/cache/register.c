@@ -1,0 +1,110 @@
+// SPDX-License-Identifier: MIT
+/* Calling the backend's reg: evicting when it runs out, explaining if it fails. */
+#include <sys/mman.h>
+#include <time.h>
+
+#include "cache/internal.h"
+#include "diagnosis/cause.h"
+#include "log.h"
+
+/* Each round evicts twice as much, so this many empty any cache. */
+#define MAX_ROUNDS 40
+/* How long to wait for another thread's dereg, which may need our caller. */
+#define MAX_NAPS 100
+#define NAP_NS 1000000
+
+static bool is_exhaustion(int err)
+{
+	return err == -ENOMEM || err == -ENOSPC || err == -EAGAIN;
+}
+
+/* The memlock check and fork-safe mode both say ENOMEM before they find a hole. */
+static bool has_hole(const struct mrw_cache *cache, const struct mrw_entry *entry)
+{
+	struct mrw_range pages = mrw_pages_of(cache, entry->start, mrw_entry_len(entry));
+
+	return msync((void *)pages.start, mrw_range_len(pages), MS_ASYNC) && errno == ENOMEM;
+}
+
+static int call_backend(struct mrw_cache *cache, struct mrw_entry *entry)
+{
+	struct mrw_amount *registered = &cache->budget->registered;
+	size_t pinned = mrw_entry_pinned(cache, entry);
+	int err;
+
+	/* First, so that a thread that finds no room knows who is in its way. */
+	mrw_amount_add(registered, pinned);
+	err = cache->backend.reg(cache->backend_ctx, (void *)entry->start, mrw_entry_len(entry),
+				 entry->access, &entry->handle);
+	if (err)
+		mrw_amount_sub(registered, pinned);
+	mrw_log(MRW_LOG_DEBUG, "register %zu bytes at %p, access %#x: %d", mrw_entry_len(entry),
+		(void *)entry->start, entry->access, err);
+	return err > 0 ? -err : err;
+}
+
+/* Fill in the request's cause, and turn the backend's error into the API's. */
+static int explain(struct mrw_cache *cache, struct mrw_request *request, int err)
+{
+	const struct mrw_backend *backend = &cache->backend;
+	struct mrw_amount *held = &cache->budget->registered;
+	struct mrw_cause *cause = &request->cause;
+	void *addr = (void *)request->addr;
+	bool write = request->access & backend->write_access;
+
+	*cause = (struct mrw_cause){ .size = sizeof(*cause) };
+	if (!backend->explain ||
+	    backend->explain(cache->backend_ctx, addr, request->len, request->access, -err, cause))
+		mrw_explain(addr, request->len, write ? MRW_EXPLAIN_WRITE : 0, err, cause);
+	if (!is_exhaustion(err))
+		return err;
+	mrw_cause_add_held(cause, load_relaxed(&held->regions), load_relaxed(&held->bytes));
+	return cause->flags & MRW_CAUSE_RETRY ? -EAGAIN : -ENOMEM;
+}
+
+static bool evict_for(struct mrw_budget *budget, uint64_t bytes, int err, int round)
+{
+	struct mrw_amount amount = { 0, 1ULL << round };
+
+	if (err == -ENOMEM)
+		amount.bytes = mrw_min(bytes, UINT64_MAX >> round) << round;
+	return mrw_budget_evict(budget, amount, MRW_EVICT_FOR_EXHAUSTION);
+}
+
+/* Has another thread deregistered anything since @releases, or will it soon? */
+static bool others_made_room(struct mrw_budget *budget, uint64_t releases)
+{
+	static const struct timespec nap = { .tv_nsec = NAP_NS };
+
+	/* Pairs with deregister(), which counts a release before it ends. */
+	for (int i = 0; i < MAX_NAPS && load_acquire(&budget->releasing) &&
+			load_acquire(&budget->releases) == releases;
+	     i++)
+		nanosleep(&nap, NULL);
+	return load_acquire(&budget->releases) != releases;
+}
+
+int mrw_register(struct mrw_cache *cache, struct mrw_entry *entry, struct mrw_request *request)
+{
+	struct mrw_budget *budget = cache->budget;
+	uint64_t bytes = mrw_entry_pinned(cache, entry);
+
+	for (int round = 0;; round++) {
+		uint64_t releases = load_acquire(&budget->releases);
+		int err = call_backend(cache, entry);
+
+		if (!err || !request)
+			return err;
+		if (!round && err == -ENOMEM && has_hole(cache, entry))
+			err = -EFAULT;
+		if (!is_exhaustion(err) || round == MAX_ROUNDS ||
+		    (!round && !mrw_budget_note_exhaustion(budget, bytes, err)))
+			return explain(cache, request, err);
+		if (evict_for(budget, bytes, err, round))
+			continue;
+		/* Last, for a release would also have misled the diagnosis. */
+		err = explain(cache, request, err);
+		if (!others_made_room(budget, releases))
+			return err;
+	}
+}

@@ -1,0 +1,72 @@
+// SPDX-License-Identifier: MIT
+/* libibverbs as a backend. The context is the protection domain itself. */
+#include <errno.h>
+#include <mrwatch/backend.h>
+#include <mrwatch/verbs.h>
+
+#include "verbs/rules.h"
+
+#define PERMISSION_ACCESS (WRITE_ACCESS | IBV_ACCESS_REMOTE_READ)
+#define EXACT_ACCESS (IBV_ACCESS_HUGETLB | IBV_ACCESS_RELAXED_ORDERING)
+
+static int verbs_reg(void *pd, void *addr, size_t len, unsigned int access, void **handle)
+{
+	int error = 0;
+
+	/* Twice, since the pool may have had room again by the probe. */
+	for (int attempt = 0; attempt < 2; attempt++) {
+		*handle = ibv_reg_mr(pd, addr, len, access);
+		if (*handle)
+			return 0;
+		error = errno ? errno : EIO;
+		if (error != EINVAL || lacks_local_write(access))
+			break;
+		/* Soft-RoCE says EINVAL for a full pool, as for a bad request. */
+		if (probe(pd) == EINVAL)
+			return -ENOSPC;
+	}
+	return -error;
+}
+
+static int verbs_dereg(void *pd, void *handle)
+{
+	int error = ibv_dereg_mr(handle);
+
+	(void)pd;
+	return error > 0 ? -error : error;
+}
+
+static int verbs_explain(void *pd, void *addr, size_t len, unsigned int access, int error,
+			 struct mrw_cause *cause)
+{
+	return mrw_verbs_explain(pd, addr, len, access, error, cause);
+}
+
+int mrw_verbs_cache_create(struct ibv_pd *pd, const struct mrw_cache_opts *opts,
+			   struct mrw_cache **cache)
+{
+	struct mrw_backend backend = {
+		.size = sizeof(backend),
+		.reg = verbs_reg,
+		.dereg = verbs_dereg,
+		.explain = verbs_explain,
+		.permission_access = PERMISSION_ACCESS,
+		.exact_access = EXACT_ACCESS,
+		.write_access = WRITE_ACCESS,
+	};
+	struct ibv_device_attr device;
+
+	/* This has the library refuse, and record why. */
+	if (!pd)
+		return mrw_cache_create(NULL, NULL, opts, cache);
+	if (!ibv_query_device(pd->context, &device)) {
+		backend.max_regions = device.max_mr > 0 ? device.max_mr : 0;
+		backend.max_region_bytes = device.max_mr_size;
+	}
+	return mrw_cache_create(&backend, pd, opts, cache);
+}
+
+struct ibv_mr *mrw_verbs_mr(const struct mrw_region *region)
+{
+	return mrw_region_handle(region);
+}
