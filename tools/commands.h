@@ -5,6 +5,9 @@
 
 #define EXIT_USAGE 2
 
+int cmd_doctor(int argc, char **argv);
+int cmd_stat(int argc, char **argv);
+
 /* Print "mrwatch COMMAND: ..." and where to find help. Returns EXIT_USAGE. */
 int usage_error(const char *command, const char *fmt, ...) __attribute__((format(printf, 2, 3)));
 

@@ -11,6 +11,8 @@ static const struct command {
 	int (*run)(int argc, char **argv);
 	const char *summary;
 } commands[] = {
+	{ "doctor", cmd_doctor, "check this node and this process's limits, and give fixes" },
+	{ "stat", cmd_stat, "show what each process watches" },
 	{ NULL, NULL, NULL },
 };
 

@@ -62,6 +62,16 @@ static bool find_cgroup(struct cgroup *cgroup, pid_t pid, const char *controller
 	return cgroup->top_len;
 }
 
+bool mrw_cgroup_path(pid_t pid, const char *controller, char path[MRW_CGROUP_PATH_SIZE])
+{
+	struct cgroup cgroup;
+
+	if (!find_cgroup(&cgroup, pid, controller))
+		return false;
+	strcpy(path, cgroup.dir);
+	return true;
+}
+
 static bool go_up(struct cgroup *cgroup)
 {
 	if (strlen(cgroup->dir) <= cgroup->top_len)

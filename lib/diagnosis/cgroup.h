@@ -16,6 +16,9 @@ struct mrw_rdma_quota {
 	char file[MRW_CGROUP_PATH_SIZE + 32]; /* where the limit is set */
 };
 
+/* The folder of the process's cgroup for a controller, or else its unified one. */
+bool mrw_cgroup_path(pid_t pid, const char *controller, char path[MRW_CGROUP_PATH_SIZE]);
+
 /* The lowest memory limit of the process's cgroup and those above, or MRW_UNLIMITED. */
 uint64_t mrw_cgroup_memory_limit(pid_t pid);
 

@@ -11,9 +11,6 @@
 #include "diagnosis/mappings.h"
 #include "diagnosis/text.h"
 
-/* Marking a range for fork safety splits a mapping at each end. */
-#define MAPPINGS_NEEDED 2
-
 struct failure {
 	uint64_t addr;
 	uint64_t len;
@@ -64,7 +61,7 @@ static bool explain_map_count(struct mrw_cause *cause, const struct failure *fai
 {
 	uint64_t count, limit;
 
-	if (!mrw_read_map_count(0, &count, &limit) || count + MAPPINGS_NEEDED <= limit)
+	if (!mrw_read_map_count(0, &count, &limit) || count + MRW_MAPPINGS_PER_REGION <= limit)
 		return false;
 	mrw_cause_set(cause, MRW_CAUSE_MAP_COUNT, failure->error,
 		      "the process has %" PRIu64 " mappings and vm.max_map_count is %" PRIu64

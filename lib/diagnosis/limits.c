@@ -58,7 +58,12 @@ void mrw_read_memlock(struct mrw_memlock *memlock)
 
 uint64_t mrw_usable_memory(void)
 {
-	uint64_t limit = mrw_cgroup_memory_limit(0);
+	return mrw_usable_memory_of(0);
+}
+
+uint64_t mrw_usable_memory_of(pid_t pid)
+{
+	uint64_t limit = mrw_cgroup_memory_limit(pid);
 	struct sysinfo node;
 
 	if (!sysinfo(&node) && (uint64_t)node.totalram * node.mem_unit < limit)

@@ -19,6 +19,7 @@ void mrw_read_memlock(struct mrw_memlock *memlock);
 
 /* Bytes of memory that the node and the memory cgroup allow. */
 uint64_t mrw_usable_memory(void);
+uint64_t mrw_usable_memory_of(pid_t pid);
 
 #define MRW_MAX_LOCAL_RANKS 65536
 
@@ -27,6 +28,9 @@ unsigned int mrw_local_ranks(void);
 
 /* Whether capabilities of @pid (0: the caller) count against RLIMIT_MEMLOCK. */
 bool mrw_in_initial_user_namespace(pid_t pid);
+
+/* The fork-safe mode of libibverbs splits a mapping at each end of a region. */
+#define MRW_MAPPINGS_PER_REGION 2
 
 /* Mappings of @pid (0: the caller), and vm.max_map_count. False if unreadable. */
 bool mrw_read_map_count(pid_t pid, uint64_t *count, uint64_t *limit);

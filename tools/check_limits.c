@@ -1,0 +1,273 @@
+// SPDX-License-Identifier: MIT
+/* The limits of the process under examination. */
+#include <inttypes.h>
+#include <linux/capability.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "diagnosis/cgroup.h"
+#include "diagnosis/limits.h"
+#include "diagnosis/proc.h"
+#include "diagnosis/text.h"
+#include "doctor.h"
+#include "util.h"
+
+#define IPC_LOCK (1ULL << CAP_IPC_LOCK)
+
+static bool fits(const struct process *process, uint64_t limit, uint64_t need)
+{
+	if (limit == MRW_UNLIMITED || need == MRW_UNLIMITED)
+		return limit == MRW_UNLIMITED;
+	return process->pinned <= limit && mrw_pinned_size(0, need) <= limit - process->pinned;
+}
+
+static enum status judge(const struct doctor *doctor, uint64_t limit)
+{
+	if (doctor->exempt)
+		return STATUS_OK;
+	if (!fits(doctor->chain, limit, doctor->need ?: DEFAULT_NEED))
+		return STATUS_FAIL;
+	/* The default budget would use that much, if the limit let it. */
+	return !doctor->need && limit < doctor->usable_memory / 4 ? STATUS_WARN : STATUS_OK;
+}
+
+static enum status check_memlock(struct doctor *doctor)
+{
+	const struct process *process = doctor->chain;
+	enum status status = judge(doctor, process->soft);
+	bool soft_only = judge(doctor, process->hard) < status;
+	const char *code = "enough", *verdict = "";
+	char requested[64] = "";
+
+	if (status == STATUS_FAIL)
+		verdict = soft_only ? ": the soft limit is too low" : ": the hard limit is too low";
+	else if (status == STATUS_WARN)
+		verdict = ": large transfers will fail or go uncached";
+	if (status != STATUS_OK)
+		code = soft_only ? "soft-limit" : "hard-limit";
+	if (doctor->need)
+		snprintf(requested, sizeof(requested), ", requested %s",
+			 mrw_size_text(doctor->need));
+
+	report_add(&doctor->report, status, "memlock", code, "soft %s, hard %s, pinned %s%s%s",
+		   mrw_size_text(process->soft), mrw_size_text(process->hard),
+		   mrw_size_text(process->pinned), requested, verdict);
+	report_number(&doctor->report, "soft", process->soft);
+	report_number(&doctor->report, "hard", process->hard);
+	report_number(&doctor->report, "pinned", process->pinned);
+	report_number(&doctor->report, "requested", doctor->need);
+	if (status == STATUS_OK)
+		return status;
+
+	if (soft_only) {
+		report_fix(&doctor->report, "The hard limit has room, so this needs no privilege. "
+					    "Before the program, in the job script, run:");
+		report_fix_line(&doctor->report, "ulimit -S -l hard");
+	}
+	check_origin(doctor, status, soft_only);
+	return status;
+}
+
+/* An ordinary process has every capability in its bounding set. */
+static bool bounding_set_was_chosen(const struct process *process)
+{
+	uint64_t last;
+
+	return mrw_read_number("/proc/sys/kernel/cap_last_cap", "", &last) && last < 63 &&
+	       process->cap_bounding != (2ULL << last) - 1;
+}
+
+static void check_capability(struct doctor *doctor, bool limit_is_low)
+{
+	enum status status = limit_is_low ? STATUS_NOTE : STATUS_OK;
+	const struct process *process = doctor->chain;
+	struct report *report = &doctor->report;
+
+	if (doctor->exempt) {
+		report_add(report, STATUS_NOTE, "capability", "effective",
+			   "CAP_IPC_LOCK lifts the limit for this process; "
+			   "jobs that lack it are still bound");
+	} else if (process->cap_effective & IPC_LOCK) {
+		report_add(report, status, "capability", "user-namespace",
+			   "the limit still applies: CAP_IPC_LOCK is held only inside a user "
+			   "namespace, and the kernel honours it in the initial one alone");
+		if (limit_is_low)
+			report_fix(report, "Raise the limit of whatever starts the namespace.");
+	} else if (process->cap_permitted & IPC_LOCK) {
+		report_add(report, status, "capability", "permitted-only",
+			   "the limit still applies: CAP_IPC_LOCK is permitted but not effective");
+		if (limit_is_low)
+			report_fix(report, "Give the program cap_ipc_lock=ep, or raise the limit.");
+	} else if (process->cap_bounding & IPC_LOCK) {
+		report_add(report, status, "capability", "bounding-only",
+			   "the limit still applies: CAP_IPC_LOCK is only in the bounding set, "
+			   "which grants nothing");
+		if (limit_is_low && bounding_set_was_chosen(process))
+			report_fix(
+				report,
+				"A capability added to a container reaches only its root user. "
+				"Raise the limit, or give the program cap_ipc_lock=ep with setcap.");
+	} else {
+		report_add(report, status, "capability", "absent",
+			   "the limit applies: the process does not have CAP_IPC_LOCK");
+	}
+}
+
+static char *describe_setting(const struct configured_limit *limit, const char *type)
+{
+	if (!limit->rank)
+		return plain_text("no %s limit", type);
+	if (limit->bytes == MRW_UNLIMITED)
+		return plain_text("%s unlimited (%s)", type, limit->place);
+	return plain_text("%s %" PRIu64 ", which is in KiB and means %s (%s)", type,
+			  limit->bytes / 1024, mrw_size_text(limit->bytes), limit->place);
+}
+
+static void compare_limits_conf(struct doctor *doctor, bool limit_is_low)
+{
+	const struct limits_conf *conf = &doctor->conf;
+	const struct process *process = doctor->chain;
+	uint64_t hard = conf->hard.rank ? conf->hard.bytes : process->hard;
+	uint64_t soft = MIN(conf->soft.rank ? conf->soft.bytes : process->soft, hard);
+	bool agrees = soft == process->soft && hard == process->hard;
+	char *soft_text = describe_setting(&conf->soft, "soft");
+	char *hard_text = describe_setting(&conf->hard, "hard");
+	struct report *report = &doctor->report;
+
+	if (agrees)
+		report_add(report, limit_is_low ? STATUS_NOTE : STATUS_OK, "limits.conf", "agrees",
+			   "gives %s %s and %s", conf->user, soft_text, hard_text);
+	else
+		report_add(report, limit_is_low ? STATUS_WARN : STATUS_NOTE, "limits.conf",
+			   "disagrees",
+			   "gives %s %s and %s, but soft %s and hard %s are in force: "
+			   "the file applies only to a new login through pam_limits",
+			   conf->user, soft_text, hard_text, mrw_size_text(process->soft),
+			   mrw_size_text(process->hard));
+	free(soft_text);
+	free(hard_text);
+
+	if (conf->soft.rank) {
+		report_number(report, "soft", conf->soft.bytes);
+		report_string(report, "soft_place", conf->soft.place);
+	}
+	if (conf->hard.rank) {
+		report_number(report, "hard", conf->hard.bytes);
+		report_string(report, "hard_place", conf->hard.place);
+	}
+	if (limit_is_low && (!conf->soft.rank || !conf->hard.rank))
+		report_fix(report, "Write '-' as the type, which sets both limits.");
+}
+
+static void check_limits_conf(struct doctor *doctor, bool limit_is_low)
+{
+	const struct limits_conf *conf = &doctor->conf;
+	struct report *report = &doctor->report;
+
+	if (conf->waiver)
+		report_add(report, STATUS_NOTE, "limits.conf", "waived",
+			   "%s exempts %s from every line, so a login keeps the inherited limit",
+			   conf->waiver, conf->user);
+	else if (!conf->soft.rank && !conf->hard.rank)
+		report_add(report, limit_is_low ? STATUS_NOTE : STATUS_OK, "limits.conf", "unset",
+			   "no memlock line applies to %s", conf->user);
+	else
+		compare_limits_conf(doctor, limit_is_low);
+
+	for (size_t i = 0; i < conf->problem_count; i++) {
+		report_add(report, STATUS_WARN, "limits.conf", "bad-line", "%s: %s",
+			   conf->problems[i].place, conf->problems[i].text);
+		report_string(report, "place", conf->problems[i].place);
+	}
+}
+
+static void check_memory(struct doctor *doctor)
+{
+	bool fails = doctor->need != MRW_UNLIMITED && doctor->need > doctor->usable_memory;
+
+	report_add(&doctor->report, fails ? STATUS_FAIL : STATUS_OK, "memory",
+		   fails ? "too-small" : "enough", "the node and the memory cgroup allow %s%s",
+		   mrw_size_text(doctor->usable_memory), fails ? ", less than requested" : "");
+	report_number(&doctor->report, "limit", doctor->usable_memory);
+	if (fails)
+		report_fix(&doctor->report,
+			   "Give the job more memory, or register less at a time.");
+}
+
+/* For a limit of which one registration may take @step. */
+static enum status judge_use(uint64_t used, uint64_t limit, uint64_t step, const char **code)
+{
+	if (used + step > limit) {
+		*code = "full";
+		return STATUS_FAIL;
+	}
+	if (used >= limit - limit / 10) {
+		*code = "nearly-full";
+		return STATUS_WARN;
+	}
+	*code = "enough";
+	return STATUS_OK;
+}
+
+static void check_map_count(struct doctor *doctor)
+{
+	struct report *report = &doctor->report;
+	uint64_t count, limit;
+	enum status status;
+	const char *code;
+
+	if (!mrw_read_map_count(doctor->chain->pid, &count, &limit)) {
+		report_add(report, STATUS_NOTE, "map-count", "hidden",
+			   "only its owner and root can count the process's mappings");
+		return;
+	}
+	status = judge_use(count, limit, MRW_MAPPINGS_PER_REGION, &code);
+	report_add(report, status, "map-count", code,
+		   "%" PRIu64 " mappings, and vm.max_map_count is %" PRIu64, count, limit);
+	report_number(report, "used", count);
+	report_number(report, "limit", limit);
+	if (status == STATUS_OK)
+		return;
+	report_fix(report, "The fork-safe mode of libibverbs (RDMAV_FORK_SAFE) splits a mapping "
+			   "for each region. Turn it off, or raise the limit as root:");
+	report_fix_line(report, "sysctl -w vm.max_map_count=%" PRIu64, MAX(limit * 2, 1 << 20));
+}
+
+static void check_rdma_cgroup(struct doctor *doctor)
+{
+	struct report *report = &doctor->report;
+	struct mrw_rdma_quota quota;
+	enum status status;
+	const char *code;
+
+	if (!mrw_cgroup_rdma_quota(doctor->chain->pid, &quota))
+		return;
+	status = judge_use(quota.used, quota.limit, 1, &code);
+	report_add(report, status, "rdma-cgroup", code,
+		   "%" PRIu64 " of the %" PRIu64 " objects allowed on %s are in use", quota.used,
+		   quota.limit, quota.device);
+	report_number(report, "used", quota.used);
+	report_number(report, "limit", quota.limit);
+	report_string(report, "device", quota.device);
+	if (status != STATUS_OK)
+		report_fix(report, "Raise hca_object in %s.", quota.file);
+}
+
+void check_limits(struct doctor *doctor)
+{
+	const struct process *process = doctor->chain;
+	bool limit_is_low;
+
+	doctor->exempt = process->cap_effective & IPC_LOCK &&
+			 mrw_in_initial_user_namespace(process->pid);
+	doctor->usable_memory = mrw_usable_memory_of(process->pid);
+
+	limit_is_low = check_memlock(doctor) != STATUS_OK;
+	check_limits_conf(doctor, limit_is_low);
+	check_capability(doctor, limit_is_low);
+	check_memory(doctor);
+	check_map_count(doctor);
+	check_rdma_cgroup(doctor);
+}

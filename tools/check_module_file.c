@@ -1,0 +1,242 @@
+// SPDX-License-Identifier: MIT
+/* Why the module is not loaded, judged from its file. Nothing is loaded to find out. */
+#include <fcntl.h>
+#include <glob.h>
+#include <limits.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "diagnosis/proc.h"
+#include "doctor.h"
+#include "util.h"
+
+#define MODULES "/lib/modules/"
+#define LOCKDOWN "/sys/kernel/security/lockdown"
+
+struct module_file {
+	char path[PATH_MAX];
+	bool indexed; /* modprobe knows it */
+	bool inspected; /* the rest is known */
+	bool is_signed;
+	char built_for[128];
+	char signer[256];
+};
+
+enum trust {
+	TRUSTED,
+	UNTRUSTED,
+	KEYS_HIDDEN
+};
+
+static bool find_in_index(const char *release, struct module_file *file)
+{
+	struct mrw_lines lines;
+	char *line;
+
+	snprintf(file->path, sizeof(file->path), MODULES "%s/modules.dep", release);
+	if (!mrw_lines_open(&lines, file->path))
+		return false;
+	while (!file->indexed && (line = mrw_lines_next(&lines))) {
+		line[strcspn(line, ":")] = '\0';
+		file->indexed = mrw_after_key(basename(line), "mrwatch.ko");
+		if (file->indexed)
+			snprintf(file->path, sizeof(file->path), MODULES "%s/%s", release, line);
+	}
+	mrw_lines_close(&lines);
+	return file->indexed && !access(file->path, F_OK);
+}
+
+/* Where DKMS and "make modules_install" put it. @release may be "*". */
+static bool find_on_disk(const char *release, struct module_file *file)
+{
+	glob_t found;
+
+	file->indexed = false;
+	snprintf(file->path, sizeof(file->path),
+		 MODULES "%s/{updates,extra,weak-updates}/{,*/}mrwatch.ko*", release);
+	if (glob(file->path, GLOB_BRACE, NULL, &found))
+		return false;
+	snprintf(file->path, sizeof(file->path), "%s", found.gl_pathv[found.gl_pathc - 1]);
+	globfree(&found);
+	return true;
+}
+
+/* modinfo knows every compression and the format of signatures. It is seldom on a user's PATH. */
+static FILE *start_modinfo(char *path, pid_t *child)
+{
+	static const char *const programs[] = { "/sbin/modinfo", "/usr/sbin/modinfo", "modinfo" };
+	char *argv[] = { "modinfo", path, NULL };
+	posix_spawn_file_actions_t actions;
+	int ends[2], err = -1;
+
+	if (pipe2(ends, O_CLOEXEC))
+		return NULL;
+	posix_spawn_file_actions_init(&actions);
+	posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
+	posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+	for (size_t i = 0; err && i < sizeof(programs) / sizeof(programs[0]); i++)
+		err = posix_spawnp(child, programs[i], &actions, NULL, argv, environ);
+	posix_spawn_file_actions_destroy(&actions);
+	close(ends[1]);
+	if (!err)
+		return fdopen(ends[0], "r");
+	close(ends[0]);
+	return NULL;
+}
+
+static void inspect(struct module_file *file)
+{
+	const char *value;
+	char line[512];
+	FILE *output;
+	pid_t child;
+
+	output = start_modinfo(file->path, &child);
+	if (!output)
+		return;
+	while (fgets(line, sizeof(line), output)) {
+		line[strcspn(line, "\n")] = '\0';
+		if ((value = mrw_after_key(line, "vermagic:")))
+			file->inspected = sscanf(value, "%127s", file->built_for) == 1;
+		else if ((value = mrw_after_key(line, "signer:")))
+			snprintf(file->signer, sizeof(file->signer), "%s", value);
+		else if (mrw_after_key(line, "sig_id:"))
+			file->is_signed = true;
+	}
+	fclose(output);
+	waitpid(child, NULL, 0);
+}
+
+static bool signatures_enforced(void)
+{
+	char value[64];
+
+	if (mrw_read_field("/sys/module/module/parameters/sig_enforce", "", value, sizeof(value)) &&
+	    *value == 'Y')
+		return true;
+	return mrw_read_field(LOCKDOWN, "", value, sizeof(value)) && !strstr(value, "[none]");
+}
+
+/* By name only: /proc/keys does not show the serial number that a signature refers to. */
+static enum trust trust_in(const char *signer)
+{
+	enum trust trust = KEYS_HIDDEN;
+	struct mrw_lines lines;
+	char name[300];
+	const char *line;
+
+	if (!*signer || !mrw_lines_open(&lines, "/proc/keys"))
+		return trust;
+	snprintf(name, sizeof(name), " %s: ", signer);
+	while (trust != TRUSTED && (line = mrw_lines_next(&lines))) {
+		if (strstr(line, " asymmetri ") && strstr(line, name))
+			trust = TRUSTED;
+		else if (strstr(line, " .builtin_trusted_keys"))
+			trust = UNTRUSTED;
+	}
+	mrw_lines_close(&lines);
+	return trust;
+}
+
+static void fix_by_building(struct doctor *doctor)
+{
+	report_fix(&doctor->report,
+		   "Programs run correctly meanwhile, but cache nothing. Install this kernel's "
+		   "headers and mrwatch's DKMS source, then as root (on the host, if this is a "
+		   "container):");
+	report_fix_line(&doctor->report, "dkms install mrwatch/%s -k %s && modprobe mrwatch",
+			MRW_VERSION_STRING, doctor->node.release);
+}
+
+static void fix_by_enrolling(struct report *report)
+{
+	report_fix(report, "Enrol the signing key's certificate, then reboot and confirm it at the "
+			   "console. For the key that DKMS makes, as root:");
+	report_fix_line(report, "mokutil --import %s",
+			access("/var/lib/shim-signed/mok/MOK.der", F_OK) ?
+				"/var/lib/dkms/mok.pub" :
+				"/var/lib/shim-signed/mok/MOK.der");
+}
+
+static bool report_signature(struct report *report, const struct module_file *file)
+{
+	if (!file->is_signed) {
+		report_add(report, STATUS_FAIL, "module", "unsigned",
+			   "%s is not signed, and this kernel loads only signed modules",
+			   file->path);
+		report_fix(report, "Rebuild it with DKMS 3 or later, which signs it, or sign it "
+				   "with the kernel's sign-file.");
+		fix_by_enrolling(report);
+		return true;
+	}
+
+	switch (trust_in(file->signer)) {
+	case TRUSTED:
+		return false;
+	case UNTRUSTED:
+		report_add(report, STATUS_FAIL, "module", "unknown-key",
+			   "%s is signed by '%s', a key that this kernel does not trust",
+			   file->path, file->signer);
+		break;
+	case KEYS_HIDDEN:
+		report_add(report, STATUS_FAIL, "module", "unverified-key",
+			   "%s is signed by '%s' but not loaded; the kernel enforces signatures, "
+			   "and only root can see whether it trusts that key",
+			   file->path, file->signer);
+		report_fix(report,
+			   "Run 'modprobe mrwatch' as root, and go on if it rejects the key.");
+		break;
+	}
+	report_string(report, "signer", file->signer);
+	fix_by_enrolling(report);
+	return true;
+}
+
+static void report_installed(struct doctor *doctor, const struct module_file *file)
+{
+	struct report *report = &doctor->report;
+	bool enforced = signatures_enforced();
+
+	/* A weak update is meant for a kernel other than its own. */
+	if (file->inspected && strcmp(file->built_for, doctor->node.release) &&
+	    !strstr(file->path, "/weak-updates/")) {
+		report_add(report, STATUS_FAIL, "module", "not-built",
+			   "the module is not built for this kernel, %s: %s is for %s",
+			   doctor->node.release, file->path, file->built_for);
+		fix_by_building(doctor);
+	} else if (!file->inspected || !enforced || !report_signature(report, file)) {
+		report_add(report, STATUS_FAIL, "module", "not-loaded",
+			   "%s is installed but not loaded", file->path);
+		if (enforced)
+			report_fix(report, "The kernel enforces signatures: if it rejects the key, "
+					   "enrol that with mokutil.");
+		report_fix(report, "Programs run correctly meanwhile, but cache nothing. As root:");
+		report_fix_line(report, "%smodprobe mrwatch", file->indexed ? "" : "depmod && ");
+		report_fix_line(report, "echo mrwatch >/etc/modules-load.d/mrwatch.conf");
+	}
+	report_string(report, "file", file->path);
+}
+
+void check_module_file(struct doctor *doctor)
+{
+	const char *release = doctor->node.release;
+	struct module_file file = { 0 };
+
+	if (find_in_index(release, &file) || find_on_disk(release, &file)) {
+		inspect(&file);
+		report_installed(doctor, &file);
+		return;
+	}
+	if (find_on_disk("*", &file))
+		report_add(&doctor->report, STATUS_FAIL, "module", "not-built",
+			   "the module is not built for this kernel, %s; there is only %s", release,
+			   file.path);
+	else
+		report_add(&doctor->report, STATUS_FAIL, "module", "not-built",
+			   "the module is not loaded, and not built for this kernel, %s", release);
+	fix_by_building(doctor);
+}

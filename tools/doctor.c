@@ -1,0 +1,244 @@
+// SPDX-License-Identifier: MIT
+/* mrwatch doctor: can this process register memory and cache it, and if not, why? */
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "commands.h"
+#include "diagnosis/cause.h"
+#include "diagnosis/text.h"
+#include "doctor.h"
+#include "json.h"
+#include "util.h"
+
+/* A reused pid could close a loop of parents. */
+#define MAX_ANCESTORS 1024
+
+static const char help[] =
+	"Usage: mrwatch doctor [--pid N] [--need SIZE] [--json | --brief]\n"
+	"\n"
+	"Checks the module, the RDMA devices and the limits, and says how to fix them.\n"
+	"Run it the way that jobs run, since limits are inherited.\n"
+	"\n"
+	"  --pid N             examine the limits of process N, not this one's\n"
+	"  --need SIZE         fail unless SIZE more can be registered (512M, 4GiB, unlimited)\n"
+	"  --limits-conf FILE  read FILE in place of limits.conf and limits.d\n"
+	"  --json              print one line of JSON\n"
+	"  --brief             print one line that starts with the host name\n"
+	"\n"
+	"Exit status: 0 if no check fails, 1 if one does, 2 if nothing could be checked.\n";
+
+struct options {
+	pid_t pid;
+	uint64_t need;
+	const char *limits_conf;
+	bool json;
+	bool brief;
+	bool help;
+};
+
+static int parse_options(int argc, char **argv, struct options *options)
+{
+	static const struct option known[] = {
+		{ "pid", required_argument, NULL, 'p' },
+		{ "need", required_argument, NULL, 'n' },
+		{ "limits-conf", required_argument, NULL, 'l' },
+		{ "json", no_argument, NULL, 'j' },
+		{ "brief", no_argument, NULL, 'b' },
+		{ "help", no_argument, NULL, 'h' },
+		{ NULL, 0, NULL, 0 },
+	};
+	int option;
+
+	while ((option = getopt_long(argc, argv, ":h", known, NULL)) != -1) {
+		switch (option) {
+		case 'p':
+			if (!parse_pid(optarg, &options->pid))
+				return usage_error(argv[0], "--pid '%s' is no process id", optarg);
+			break;
+		case 'n':
+			if (!mrw_parse_size(optarg, &options->need) || !options->need)
+				return usage_error(argv[0], "--need '%s' is no size such as 512M",
+						   optarg);
+			break;
+		case 'l':
+			options->limits_conf = optarg;
+			break;
+		case 'j':
+			options->json = true;
+			break;
+		case 'b':
+			options->brief = true;
+			break;
+		case 'h':
+			options->help = true;
+			break;
+		default:
+			return option_error(argv, option);
+		}
+	}
+	if (optind < argc)
+		return usage_error(argv[0], "unexpected argument '%s'", argv[optind]);
+	if (options->json && options->brief)
+		return usage_error(argv[0], "choose --json or --brief");
+	return 0;
+}
+
+/* Not getpid(): /proc may belong to another PID namespace. */
+static pid_t own_pid(void)
+{
+	char link[32] = "";
+	pid_t pid;
+
+	if (readlink("/proc/self", link, sizeof(link) - 1) < 0 || !parse_pid(link, &pid))
+		return getpid();
+	return pid;
+}
+
+static void read_chain(struct doctor *doctor, pid_t pid)
+{
+	struct process process;
+
+	while (pid && doctor->chain_length < MAX_ANCESTORS && read_process(pid, &process)) {
+		*append(doctor->chain, doctor->chain_length) = process;
+		pid = process.parent;
+	}
+}
+
+/* The log's callback has no argument for it. */
+static struct report *settings_report;
+
+static void report_bad_setting(enum mrw_log_level level, const char *line)
+{
+	report_add(settings_report, STATUS_WARN, "settings", "ignored", "%s", line);
+}
+
+static void check_settings(struct doctor *doctor)
+{
+	settings_report = &doctor->report;
+	mrw_set_log(MRW_LOG_WARN, report_bad_setting);
+	mrw_read_settings(&doctor->settings);
+	mrw_set_log(MRW_LOG_OFF, NULL);
+	settings_report = NULL;
+
+	if (doctor->settings.uncached) {
+		report_add(&doctor->report, STATUS_WARN, "settings", "disabled",
+			   "%s turns caching off", doctor->settings.uncached_by);
+		report_fix(&doctor->report, "Unset %s.", doctor->settings.uncached_by);
+	}
+}
+
+static void print_json(const struct doctor *doctor)
+{
+	json_open(NULL, '{');
+	json_string("version", MRW_VERSION_STRING);
+	json_string("host", doctor->node.nodename);
+	json_string("kernel", doctor->node.release);
+	json_string("status", status_name(report_verdict(&doctor->report)));
+	json_number("pid", doctor->chain->pid);
+	json_bool("exempt", doctor->exempt);
+	json_open("ancestry", '[');
+	for (size_t i = 0; i < doctor->chain_length; i++) {
+		json_open(NULL, '{');
+		json_number("pid", doctor->chain[i].pid);
+		json_string("name", doctor->chain[i].name);
+		json_number("soft", doctor->chain[i].soft);
+		json_number("hard", doctor->chain[i].hard);
+		json_close('}');
+	}
+	json_close(']');
+	report_print_json(&doctor->report);
+	json_close('}');
+}
+
+/* No pid, so that the lines of nodes with the same fault can be folded. */
+static void print_brief(const struct doctor *doctor)
+{
+	printf("%s: %s; limit %s", doctor->node.nodename,
+	       status_name(report_verdict(&doctor->report)), mrw_size_text(doctor->chain->soft));
+	if (doctor->exempt)
+		printf(" (exempt)");
+	if (doctor->origin)
+		printf(" from %s", doctor->origin->name);
+	report_print_brief(&doctor->report);
+	putchar('\n');
+}
+
+static void print_ancestry(const struct doctor *doctor)
+{
+	printf("\nLocked-memory limits, from the oldest ancestor down:\n%9s  %-11s %-11s %s\n",
+	       "PID", "SOFT", "HARD", "NAME");
+	for (size_t i = doctor->chain_length; i--;) {
+		const struct process *process = &doctor->chain[i];
+
+		printf("%9d  %-11s %-11s %s%s\n", process->pid, mrw_size_text(process->soft),
+		       mrw_size_text(process->hard), process->name,
+		       process == doctor->origin ? "  <- origin" : "");
+	}
+}
+
+static void print_text(const struct doctor *doctor)
+{
+	static const char *const verdicts[] = {
+		[STATUS_OK] = "All checks pass.",
+		[STATUS_WARN] = "No check fails, but see the warnings.",
+		[STATUS_FAIL] = "At least one check fails.",
+	};
+
+	printf("%s, Linux %s, process %d (%s)\n\n", doctor->node.nodename, doctor->node.release,
+	       doctor->chain->pid, doctor->chain->name);
+	report_print_text(&doctor->report);
+	if (doctor->origin)
+		print_ancestry(doctor);
+	printf("\n%s\n", verdicts[report_verdict(&doctor->report)]);
+}
+
+static int examine(struct doctor *doctor, const struct options *options)
+{
+	pid_t pid = options->pid ?: own_pid();
+	int err;
+
+	read_chain(doctor, pid);
+	if (!doctor->chain_length)
+		return usage_error("doctor", "process %d does not exist, or /proc hides it", pid);
+	err = limits_conf_read(&doctor->conf, options->limits_conf, doctor->chain->uid);
+	if (err)
+		return usage_error("doctor", "cannot read %s: %s", options->limits_conf,
+				   mrw_error_text(err));
+	uname(&doctor->node);
+	mrw_make_plain(doctor->node.nodename);
+
+	check_settings(doctor);
+	check_module(doctor);
+	check_limits(doctor);
+	check_rdma(doctor);
+
+	if (options->json)
+		print_json(doctor);
+	else if (options->brief)
+		print_brief(doctor);
+	else
+		print_text(doctor);
+	return report_verdict(&doctor->report) == STATUS_FAIL;
+}
+
+int cmd_doctor(int argc, char **argv)
+{
+	struct options options = { 0 };
+	struct doctor doctor = { 0 };
+	int status = parse_options(argc, argv, &options);
+
+	if (status)
+		return status;
+	if (options.help) {
+		fputs(help, stdout);
+		return 0;
+	}
+	doctor.need = options.need;
+	status = examine(&doctor, &options);
+	limits_conf_free(&doctor.conf);
+	report_free(&doctor.report);
+	free(doctor.chain);
+	return status;
+}

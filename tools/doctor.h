@@ -1,0 +1,42 @@
+/* SPDX-License-Identifier: MIT */
+/* What the checks of "mrwatch doctor" share. */
+#ifndef TOOLS_DOCTOR_H
+#define TOOLS_DOCTOR_H
+
+#include <sys/utsname.h>
+
+#include "limits_conf.h"
+#include "process.h"
+#include "report.h"
+#include "settings.h"
+
+/* What is asked of the limits without --need. Below it, not even queues fit. */
+#define DEFAULT_NEED (1ULL << 20)
+
+struct doctor {
+	struct report report;
+	struct utsname node;
+	uint64_t need; /* --need, or 0 */
+	/* The process under examination, then its ancestors as far as they can be seen. */
+	struct process *chain;
+	size_t chain_length;
+	struct limits_conf conf;
+
+	/* From check_settings(). */
+	struct mrw_settings settings;
+	/* From check_limits(). */
+	bool exempt;
+	uint64_t usable_memory;
+	const struct process *origin; /* of a limit that is too low, or NULL */
+};
+
+void check_module(struct doctor *doctor);
+/* Why a module that is not loaded is not. */
+void check_module_file(struct doctor *doctor);
+void check_limits(struct doctor *doctor);
+/* Trace the soft or the hard limit to where it was set. */
+void check_origin(struct doctor *doctor, enum status status, bool soft_only);
+/* Last: the trial takes on the limit and the capability of the process. */
+void check_rdma(struct doctor *doctor);
+
+#endif /* TOOLS_DOCTOR_H */

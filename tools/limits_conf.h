@@ -1,0 +1,48 @@
+/* SPDX-License-Identifier: MIT */
+/* What pam_limits gives a user as memlock at a login. */
+#ifndef TOOLS_LIMITS_CONF_H
+#define TOOLS_LIMITS_CONF_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+#include <time.h>
+
+/* A line beats earlier ones of its own rank or a lower one. */
+enum domain_rank {
+	RANK_NONE,
+	RANK_WILDCARD,
+	RANK_GROUP,
+	RANK_USER
+};
+
+struct configured_limit {
+	enum domain_rank rank; /* RANK_NONE if no line sets it */
+	uint64_t bytes;
+	char *place; /* FILE:LINE */
+	time_t changed;
+};
+
+/* A line that does not do what its writer meant. */
+struct conf_problem {
+	char *place;
+	char *text;
+};
+
+struct limits_conf {
+	char *user;
+	struct configured_limit soft;
+	struct configured_limit hard;
+	char *waiver; /* the place of a line that frees the user from all the others */
+	struct conf_problem *problems;
+	size_t problem_count;
+};
+
+/* Read @only, or the system's files if it is NULL. Fails only if @only cannot be read. */
+int limits_conf_read(struct limits_conf *conf, const char *only, uid_t uid);
+void limits_conf_free(struct limits_conf *conf);
+
+/* Whether a PAM service loads pam_limits: 1, 0, or -errno. */
+int pam_service_has_limits(const char *service);
+
+#endif /* TOOLS_LIMITS_CONF_H */

@@ -1,0 +1,114 @@
+// SPDX-License-Identifier: MIT
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "diagnosis/cgroup.h"
+#include "diagnosis/proc.h"
+#include "diagnosis/text.h"
+#include "process.h"
+#include "util.h"
+
+#define STAT_START_TIME 22
+#define UNIT_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789:_.@-\\"
+
+/* For files that hold the process's name, which may contain a newline. */
+static size_t read_whole(pid_t pid, const char *name, char *text, size_t size)
+{
+	FILE *file = fopen(mrw_proc_path(pid, name), "re");
+	size_t len = 0;
+
+	if (file) {
+		len = fread(text, 1, size - 1, file);
+		fclose(file);
+	}
+	text[len] = '\0';
+	return len;
+}
+
+static void parse_status_line(const char *line, struct process *process)
+{
+	const char *value;
+
+	if ((value = mrw_after_key(line, "PPid:")))
+		process->parent = strtol(value, NULL, 10);
+	else if ((value = mrw_after_key(line, "Uid:")))
+		process->uid = strtoul(value, NULL, 10);
+	else if ((value = mrw_after_key(line, "NSpid:")))
+		process->nested = strchr(value, '\t');
+	else if ((value = mrw_after_key(line, "VmPin:")))
+		mrw_parse_size(value, &process->pinned);
+	else if ((value = mrw_after_key(line, "CapEff:")))
+		process->cap_effective = strtoull(value, NULL, 16);
+	else if ((value = mrw_after_key(line, "CapPrm:")))
+		process->cap_permitted = strtoull(value, NULL, 16);
+	else if ((value = mrw_after_key(line, "CapBnd:")))
+		process->cap_bounding = strtoull(value, NULL, 16);
+}
+
+static bool read_memlock(struct process *process)
+{
+	char line[128], soft[32], hard[32];
+
+	return mrw_read_field(mrw_proc_path(process->pid, "limits"), "Max locked memory", line,
+			      sizeof(line)) &&
+	       sscanf(line, "%31s %31s", soft, hard) == 2 && mrw_parse_size(soft, &process->soft) &&
+	       mrw_parse_size(hard, &process->hard);
+}
+
+bool read_process(pid_t pid, struct process *process)
+{
+	struct mrw_lines lines;
+	const char *line;
+	size_t len;
+
+	*process = (struct process){ .pid = pid };
+	len = read_whole(pid, "comm", process->name, sizeof(process->name));
+	if (!len || !mrw_lines_open(&lines, mrw_proc_path(pid, "status")))
+		return false;
+	process->name[len - 1] = '\0';
+	mrw_make_plain(process->name);
+
+	while ((line = mrw_lines_next(&lines)))
+		parse_status_line(line, process);
+	mrw_lines_close(&lines);
+	return read_memlock(process);
+}
+
+time_t process_start_time(pid_t pid)
+{
+	char text[1024], *field;
+	uint64_t boot;
+
+	read_whole(pid, "stat", text, sizeof(text));
+	field = strrchr(text, ')'); /* the end of the second */
+	for (int number = 2; field && number < STAT_START_TIME; number++)
+		field = strchr(field + 1, ' ');
+	if (!field || !mrw_read_number("/proc/stat", "btime", &boot))
+		return 0;
+	return boot + strtoull(field, NULL, 10) / sysconf(_SC_CLK_TCK);
+}
+
+bool process_unit(pid_t pid, char *unit, size_t size, bool *of_user)
+{
+	char path[MRW_CGROUP_PATH_SIZE], *rest = path, *part;
+
+	*unit = '\0';
+	*of_user = false;
+	if (!mrw_cgroup_path(pid, "name=systemd", path))
+		return false;
+	while ((part = strsep(&rest, "/"))) {
+		if (!ends_with(part, ".service") && !ends_with(part, ".scope"))
+			continue;
+		/* The name goes into commands that root will paste. */
+		if (part[strspn(part, UNIT_CHARACTERS)])
+			break;
+		*of_user = mrw_after_key(unit, "user@");
+		snprintf(unit, size, "%s", part);
+		/* Only a user's manager puts units below a unit. */
+		if (!mrw_after_key(unit, "user@"))
+			break;
+	}
+	return *unit;
+}
