@@ -1,0 +1,211 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/*
+ * The page frames under a pinned watch. The module holds no reference to them:
+ * the caller's registration does, and that is what keeps them from being reused.
+ */
+#include <linux/sched/signal.h>
+#include <linux/slab.h>
+
+#include "compat.h"
+#include "internal.h"
+
+#define BATCH_PAGES 64UL
+#define MIN_EXTENTS 16UL
+
+void mrw_frames_init(struct mrw_frames *frames)
+{
+	frames->extents = &frames->first;
+	frames->capacity = 1;
+}
+
+void mrw_frames_free(struct mrw_context *ctx, struct mrw_frames *frames)
+{
+	if (mrw_frames_are_inline(frames))
+		return;
+	atomic_long_sub(frames->capacity * sizeof(*frames->extents), &ctx->frame_bytes);
+	kvfree(frames->extents);
+	mrw_frames_init(frames);
+}
+
+static int grow(struct mrw_context *ctx, struct mrw_frames *frames, unsigned long pages_left)
+{
+	unsigned long capacity = max(4UL * frames->capacity, MIN_EXTENTS);
+	size_t old_bytes = 0, bytes;
+	struct mrw_extent *extents;
+
+	capacity = min(capacity, frames->count + pages_left);
+	bytes = capacity * sizeof(*extents);
+	if (!mrw_frames_are_inline(frames))
+		old_bytes = frames->capacity * sizeof(*extents);
+
+	if (atomic_long_add_return(bytes, &ctx->frame_bytes) - old_bytes > ctx->max_frame_bytes) {
+		atomic_long_sub(bytes, &ctx->frame_bytes);
+		return -EDQUOT;
+	}
+	extents = kvmalloc(bytes, GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
+	if (!extents) {
+		atomic_long_sub(bytes, &ctx->frame_bytes);
+		return -ENOMEM;
+	}
+
+	memcpy(extents, frames->extents, frames->count * sizeof(*extents));
+	mrw_frames_free(ctx, frames);
+	frames->extents = extents;
+	frames->capacity = capacity;
+	return 0;
+}
+
+static unsigned long extent_pfn(const struct mrw_extent *extent, unsigned long index)
+{
+	return extent->pfn + (index - extent->index);
+}
+
+static int append(struct mrw_context *ctx, struct mrw_frames *frames, unsigned long index,
+		  unsigned long pfn, unsigned long total)
+{
+	if (frames->count && extent_pfn(&frames->extents[frames->count - 1], index) == pfn)
+		return 0;
+	if (frames->count == frames->capacity) {
+		int err = grow(ctx, frames, total - index);
+
+		if (err)
+			return err;
+	}
+	frames->extents[frames->count++] = (struct mrw_extent){ index, pfn };
+	return 0;
+}
+
+/* GUP has many ways to say that a page cannot be had. */
+static int gup_error(long result)
+{
+	if (fatal_signal_pending(current))
+		return -EINTR;
+	return result == -ENOMEM || result == -EAGAIN ? result : -EFAULT;
+}
+
+static int pause_between_batches(void)
+{
+	cond_resched();
+	return fatal_signal_pending(current) ? -EINTR : 0;
+}
+
+/*
+ * Pins as the registration will, so that copy-on-write and migration out of
+ * movable zones happen now, and the registration finds these very frames.
+ */
+int mrw_frames_record(struct mrw_context *ctx, struct mrw_watch *watch, bool write,
+		      bool *shared_hugetlb)
+{
+	unsigned long total = mrw_page_count(watch->start, watch->last);
+	unsigned int flags = FOLL_LONGTERM | (write ? FOLL_WRITE : 0);
+	struct page *pages[BATCH_PAGES] __uninitialized;
+	unsigned long index = 0;
+	int got, i, err = 0;
+
+	watch->frames.count = 0;
+	do {
+		got = pin_user_pages_fast(watch->start + (index << PAGE_SHIFT),
+					  min(total - index, BATCH_PAGES), flags, pages);
+		if (got <= 0)
+			return gup_error(got);
+
+		for (i = 0; i < got && !err; i++, index++) {
+			struct page *page = pages[i];
+
+			if (PageCompound(page) && PageHuge(page) && !PageAnon(page))
+				*shared_hugetlb = true;
+			err = append(ctx, &watch->frames, index, page_to_pfn(page), total);
+		}
+		unpin_user_pages(pages, got);
+
+		if (!err && index < total)
+			err = pause_between_batches();
+	} while (!err && index < total);
+	return err;
+}
+
+static const struct mrw_extent *find_extent(const struct mrw_frames *frames, unsigned long index)
+{
+	u32 low = 0, high = frames->count;
+
+	while (high - low > 1) {
+		u32 middle = low + (high - low) / 2;
+
+		if (frames->extents[middle].index <= index)
+			low = middle;
+		else
+			high = middle;
+	}
+	return &frames->extents[low];
+}
+
+/* Puts the pages, and says whether they are those recorded from @index on. */
+static bool match_and_put(const struct mrw_frames *frames, unsigned long index, struct page **pages,
+			  int count)
+{
+	const struct mrw_extent *extent = find_extent(frames, index);
+	const struct mrw_extent *last = &frames->extents[frames->count - 1];
+	bool same = true;
+	int i;
+
+	for (i = 0; i < count; i++, index++) {
+		if (extent < last && extent[1].index == index)
+			extent++;
+		same &= page_to_pfn(pages[i]) == extent_pfn(extent, index);
+		put_page(pages[i]);
+	}
+	return same;
+}
+
+/*
+ * Gets some pages from @index on. It faults only where that could bring the
+ * recorded page back, and never for writing, which could replace a page.
+ */
+static int look_up(const struct mrw_watch *watch, unsigned long index, unsigned long count,
+		   bool may_fault, struct page **pages)
+{
+	unsigned long addr = watch->start + (index << PAGE_SHIFT);
+	int got = get_user_pages_fast_only(addr, count, 0, pages);
+
+	if (got > 0)
+		return got;
+
+	got = mrw_vma_look_up(addr, count, extent_pfn(find_extent(&watch->frames, index), index),
+			      pages);
+	if (got || !may_fault)
+		return got;
+
+	got = get_user_pages_unlocked(addr, count, pages, FOLL_FORCE);
+	if (got > 0)
+		return got;
+	got = gup_error(got);
+	return got == -EFAULT ? -ESTALE : got;
+}
+
+/*
+ * Returns 0 if all of @span maps the recorded frames, and -ESTALE if part of it
+ * never will again. An absent page is no match: its next change would be silent.
+ */
+int mrw_frames_compare(const struct mrw_watch *watch, struct mrw_span span, bool may_fault)
+{
+	unsigned long index = (span.start - watch->start) >> PAGE_SHIFT;
+	unsigned long end = mrw_page_count(watch->start, span.last);
+	struct page *pages[BATCH_PAGES];
+	int verdict = 0;
+
+	while (index < end) {
+		int got = look_up(watch, index, min(end - index, BATCH_PAGES), may_fault, pages);
+
+		if (got < 0)
+			return got;
+		if (!got)
+			verdict = -EAGAIN;
+		else if (!match_and_put(&watch->frames, index, pages, got))
+			return -ESTALE;
+		index += got ?: 1;
+
+		if (pause_between_batches())
+			return -EINTR;
+	}
+	return verdict;
+}

@@ -1,0 +1,24 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* Compiled once for each feature in Kbuild, and never linked. */
+#include <linux/mm.h>
+
+#ifndef CONFIG_MMU_NOTIFIER
+#error "mrwatch needs CONFIG_MMU_NOTIFIER, which INFINIBAND_ON_DEMAND_PAGING and KVM select"
+#endif
+#ifndef CONFIG_64BIT
+#error "mrwatch needs a 64-bit kernel"
+#endif
+
+int mrw_probe(struct vm_area_struct *vma, struct page *page);
+
+int mrw_probe(struct vm_area_struct *vma, struct page *page)
+{
+#if defined(PROBE_FOLL_NOFAULT)
+	return FOLL_NOFAULT;
+#elif defined(PROBE_PAGE_TYPE_KMEMCG)
+	return PageKmemcg(page);
+#elif defined(PROBE_VM_FLAGS_MOD)
+	vm_flags_mod(vma, VM_IO, VM_MAYWRITE);
+#endif
+	return 0;
+}

@@ -1,0 +1,154 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The table of watches: ids, growth and reuse. */
+#include <linux/nospec.h>
+#include <linux/random.h>
+#include <linux/slab.h>
+
+#include "internal.h"
+
+#define CHUNK_SLOTS ((u32)(PAGE_SIZE / sizeof(struct mrw_watch)))
+
+void mrw_slots_init(struct mrw_slots *slots)
+{
+	xa_init_flags(&slots->chunks, XA_FLAGS_ACCOUNT);
+	mutex_init(&slots->grow_lock);
+	/* An id from another context then names nothing here. */
+	slots->generation = get_random_u32();
+}
+
+void mrw_slots_destroy(struct mrw_context *ctx)
+{
+	struct mrw_watch *chunk;
+	unsigned long index;
+	u32 i;
+
+	xa_for_each(&ctx->slots.chunks, index, chunk) {
+		for (i = 0; i < CHUNK_SLOTS; i++)
+			mrw_frames_free(ctx, &chunk[i].frames);
+		kfree(chunk);
+		cond_resched();
+	}
+	xa_destroy(&ctx->slots.chunks);
+	mutex_destroy(&ctx->slots.grow_lock);
+}
+
+/* No slot may be in use. */
+void mrw_slots_set_capacity(struct mrw_context *ctx, u32 capacity)
+{
+	lockdep_assert_held(&ctx->lock);
+	ctx->slots.capacity = capacity;
+	ctx->slots.free = NULL;
+	ctx->slots.fresh = 0;
+}
+EXPORT_SYMBOL_GPL(mrw_slots_set_capacity);
+
+static struct mrw_watch *slot_at(struct mrw_slots *slots, u32 slot)
+{
+	struct mrw_watch *chunk = xa_load(&slots->chunks, slot / CHUNK_SLOTS);
+
+	return &chunk[slot % CHUNK_SLOTS];
+}
+
+static int init_chunk(struct mrw_context *ctx, struct mrw_watch *chunk, u32 first_slot)
+{
+	size_t word_size = ctx->front_end->narrow_words ? sizeof(u32) : sizeof(u64);
+	struct page *page = NULL;
+	u32 i;
+
+	for (i = 0; i < CHUNK_SLOTS; i++) {
+		size_t offset = (first_slot + i) * word_size;
+
+		if (!page || !offset_in_page(offset))
+			page = mrw_pages_get(ctx->pages, ctx->first_word_page + offset / PAGE_SIZE);
+		if (!page)
+			return -ENOMEM;
+		chunk[i].word = page_address(page) + offset_in_page(offset);
+		chunk[i].id = first_slot + i;
+		mrw_frames_init(&chunk[i].frames);
+	}
+	return 0;
+}
+
+/* Adds a chunk at @first_slot, unless another thread got there first. */
+static int grow(struct mrw_context *ctx, u32 first_slot)
+{
+	struct mrw_slots *slots = &ctx->slots;
+	struct mrw_watch *chunk;
+	int err = 0;
+
+	if (mutex_lock_killable(&slots->grow_lock))
+		return -EINTR;
+	if (slots->backed != first_slot)
+		goto unlock;
+
+	chunk = kcalloc(CHUNK_SLOTS, sizeof(*chunk), GFP_KERNEL_ACCOUNT);
+	err = chunk ? init_chunk(ctx, chunk, first_slot) : -ENOMEM;
+	if (!err)
+		err = xa_insert(&slots->chunks, first_slot / CHUNK_SLOTS, chunk,
+				GFP_KERNEL_ACCOUNT);
+	if (err) {
+		kfree(chunk);
+		goto unlock;
+	}
+
+	spin_lock(&ctx->lock);
+	slots->backed += CHUNK_SLOTS;
+	spin_unlock(&ctx->lock);
+unlock:
+	mutex_unlock(&slots->grow_lock);
+	return err;
+}
+
+/* Returns an unused slot with a new id, or an error. Drops the lock to grow. */
+struct mrw_watch *mrw_slot_take(struct mrw_context *ctx) __must_hold(&ctx->lock)
+{
+	struct mrw_slots *slots = &ctx->slots;
+	struct mrw_watch *watch;
+
+	lockdep_assert_held(&ctx->lock);
+	while (!slots->free) {
+		u32 fresh = slots->fresh;
+		int err;
+
+		if (fresh >= slots->capacity)
+			return ERR_PTR(-ENOSPC);
+		if (fresh < slots->backed) {
+			mrw_slot_release(ctx, slot_at(slots, slots->fresh++));
+			break;
+		}
+		spin_unlock(&ctx->lock);
+		err = grow(ctx, fresh);
+		spin_lock(&ctx->lock);
+		if (err)
+			return ERR_PTR(err);
+	}
+
+	watch = slots->free;
+	slots->free = watch->next;
+	if (!++slots->generation)
+		slots->generation++;
+	watch->id = (u64)slots->generation << 32 | MRWATCH_WATCH_SLOT(watch->id);
+	return watch;
+}
+
+void mrw_slot_release(struct mrw_context *ctx, struct mrw_watch *watch)
+{
+	lockdep_assert_held(&ctx->lock);
+	watch->next = ctx->slots.free;
+	ctx->slots.free = watch;
+}
+
+/* Finds only watches whose id has been handed out and not taken back. */
+struct mrw_watch *mrw_slot_find(struct mrw_context *ctx, u64 id)
+{
+	u32 slot = MRWATCH_WATCH_SLOT(id);
+	struct mrw_watch *watch;
+
+	lockdep_assert_held(&ctx->lock);
+	if (slot >= ctx->slots.fresh)
+		return NULL;
+	watch = slot_at(&ctx->slots, array_index_nospec(slot, ctx->slots.fresh));
+	if (watch->id != id || watch->state == MRW_UNUSED || watch->state == MRW_ARMING)
+		return NULL;
+	return watch;
+}

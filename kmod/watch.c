@@ -1,0 +1,364 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The states of a watch. The protocol is described at struct mrw_context. */
+#include <linux/capability.h>
+#include <linux/sched/signal.h>
+#include <linux/uaccess.h>
+
+#include "internal.h"
+#include "testing.h"
+#include "trace.h"
+#include "tree.h"
+
+/* Arming raises events of its own, by breaking copy-on-write, but only once. */
+#define MAX_ATTEMPTS 8
+
+static void set_word(struct mrw_context *ctx, struct mrw_watch *watch, u64 value)
+{
+	lockdep_assert_held(&ctx->lock);
+	if (ctx->front_end->narrow_words)
+		WRITE_ONCE(*(u32 *)watch->word,
+			   value > MRWATCH_WORD_SUSPECT ? mrw_narrow_token(value) : 0);
+	else
+		WRITE_ONCE(*(u64 *)watch->word, value);
+}
+
+static void issue_token(struct mrw_context *ctx, struct mrw_watch *watch)
+{
+	watch->state = MRW_VALID;
+	watch->touched_start = ULONG_MAX;
+	watch->touched_last = 0;
+	watch->token = ++ctx->last_token;
+	set_word(ctx, watch, watch->token);
+}
+
+static void count_bytes(struct mrw_context *ctx, const struct mrw_watch *watch, long sign)
+{
+	long bytes = sign * (long)(watch->last - watch->start + 1);
+
+	ctx->stats.watched_bytes += bytes;
+	if (watch->pinned)
+		ctx->stats.pinned_bytes += bytes;
+}
+
+static void leave_tree(struct mrw_context *ctx, struct mrw_watch *watch)
+{
+	mrw_tree_remove(watch, &ctx->tree);
+	ctx->tree_size--;
+}
+
+static void make_dead(struct mrw_context *ctx, struct mrw_watch *watch)
+{
+	set_word(ctx, watch, MRWATCH_WORD_DEAD);
+	watch->state = MRW_DEAD;
+	leave_tree(ctx, watch);
+	count_bytes(ctx, watch, -1);
+}
+
+/* Makes a live watch suspect or dead. Call mrw_announce() after unlocking. */
+void mrw_watch_revoke(struct mrw_context *ctx, struct mrw_watch *watch, enum mrw_state state)
+{
+	if (state == MRW_DEAD) {
+		make_dead(ctx, watch);
+	} else {
+		set_word(ctx, watch, MRWATCH_WORD_SUSPECT);
+		watch->state = MRW_SUSPECT;
+	}
+	ctx->stats.events++;
+	trace_mrwatch_revoke(ctx, watch);
+	ctx->front_end->revoked(ctx, watch);
+}
+
+/* Drops the lock if there are frame records to free. */
+static void put_watch(struct mrw_context *ctx, struct mrw_watch *watch) __must_hold(&ctx->lock)
+{
+	if (--watch->users)
+		return;
+	if (!mrw_frames_are_inline(&watch->frames)) {
+		spin_unlock(&ctx->lock);
+		mrw_frames_free(ctx, &watch->frames);
+		spin_lock(&ctx->lock);
+	}
+	mrw_slot_release(ctx, watch);
+}
+
+/* Takes the id back. Its reference is the caller's to put. */
+static void retire(struct mrw_context *ctx, struct mrw_watch *watch)
+{
+	trace_mrwatch_unwatch(ctx, watch);
+	if (watch->state != MRW_DEAD)
+		make_dead(ctx, watch);
+	watch->state = MRW_UNUSED;
+	ctx->stats.watches--;
+}
+
+/* Ends a plain watch without dropping the lock, so @revoked may call it. */
+void mrw_watch_end_plain(struct mrw_context *ctx, struct mrw_watch *watch)
+{
+	retire(ctx, watch);
+	mrw_slot_release(ctx, watch);
+}
+EXPORT_SYMBOL_GPL(mrw_watch_end_plain);
+
+/* Ends all of @ids, or none. */
+int mrw_watch_end_all(struct mrw_context *ctx, const u64 *ids, u32 count)
+{
+	struct mrw_watch *watch, *list = NULL;
+	int err = 0;
+	u32 i;
+
+	spin_lock(&ctx->lock);
+	for (i = 0; i < count && !err; i++) {
+		watch = mrw_slot_find(ctx, ids[i]);
+		if (!watch) {
+			err = -ENOENT;
+		} else if (watch->listed) {
+			err = -EINVAL;
+		} else {
+			watch->listed = true;
+			watch->next = list;
+			list = watch;
+		}
+	}
+	for (watch = list; watch; watch = watch->next) {
+		watch->listed = false;
+		if (!err)
+			retire(ctx, watch);
+	}
+	while (!err && list) {
+		watch = list;
+		list = watch->next;
+		put_watch(ctx, watch);
+	}
+	spin_unlock(&ctx->lock);
+	return err;
+}
+
+/*
+ * Checks the cap on every page of @watch, which is in the tree already so that
+ * concurrent callers count each other. Drops the lock between steps.
+ *
+ * The tree yields watches by their start. If the first one beyond the cap starts
+ * after @from, every page before that start is within the cap.
+ */
+static int check_page_cap(struct mrw_context *ctx, const struct mrw_watch *watch)
+	__must_hold(&ctx->lock)
+{
+	unsigned long from = watch->start;
+
+	while (ctx->tree_size > ctx->max_page_watches) {
+		struct mrw_watch *other = mrw_tree_iter_first(&ctx->tree, from, watch->last);
+		u32 seen;
+
+		for (seen = 0; other && seen < ctx->max_page_watches; seen++)
+			other = mrw_tree_iter_next(other, from, watch->last);
+		if (!other)
+			break;
+		if (other->start <= from)
+			return -EMLINK;
+		if (fatal_signal_pending(current))
+			return -EINTR;
+
+		from = other->start;
+		spin_unlock(&ctx->lock);
+		cond_resched();
+		spin_lock(&ctx->lock);
+	}
+	return 0;
+}
+
+static int inspect(struct mrw_context *ctx, struct mrw_watch *watch, u32 flags,
+		   bool *shared_hugetlb)
+{
+	int err;
+
+	if (!watch->pinned)
+		return mrw_vmas_check(watch, flags & MRWATCH_WATCH_LATE, shared_hugetlb);
+
+	err = mrw_frames_record(ctx, watch, flags & MRWATCH_WATCH_WRITE, shared_hugetlb);
+	/* Tell device memory, which an adapter may still accept, from a bad range. */
+	if (err == -EFAULT)
+		return mrw_vmas_check(watch, false, shared_hugetlb) ?: err;
+	return err;
+}
+
+/* Returns 0 once the watch has been inspected with no change to its range. */
+static int inspect_undisturbed(struct mrw_context *ctx, struct mrw_watch *watch, u32 flags)
+	__must_hold(&ctx->lock)
+{
+	int attempt;
+
+	for (attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+		bool shared_hugetlb = false;
+		unsigned long changes;
+		int err;
+
+		err = mrw_wait_settled(ctx, watch);
+		if (err)
+			return err;
+		changes = watch->changes;
+		watch->reprotected = false;
+
+		spin_unlock(&ctx->lock);
+		err = inspect(ctx, watch, flags, &shared_hugetlb);
+		mrw_gate(MRW_GATE_ARM, watch->start, watch->last);
+		spin_lock(&ctx->lock);
+		if (err)
+			return err;
+
+		if ((watch->changes == changes && !(shared_hugetlb && watch->reprotected)) ||
+		    mrw_broken(skip_sequence_check)) {
+			watch->shared_hugetlb = shared_hugetlb;
+			return 0;
+		}
+	}
+	return -EAGAIN;
+}
+
+static int check_range(const struct mrwatch_watch *req, struct mrw_span *span)
+{
+	/* Invalidations come without the tag that a pointer may carry. */
+	unsigned long addr = untagged_addr((unsigned long)req->addr);
+	unsigned long last = addr + req->length - 1;
+
+	if (!req->length || last < addr)
+		return -EINVAL;
+	if (last >= TASK_SIZE_MAX)
+		return -EFAULT;
+
+	span->start = addr & PAGE_MASK;
+	span->last = last | ~PAGE_MASK;
+
+	/* Faulting in what can never be registered would only invite the OOM killer. */
+	if ((req->flags & MRWATCH_WATCH_PINNED) &&
+	    mrw_page_count(span->start, span->last) > rlimit(RLIMIT_MEMLOCK) >> PAGE_SHIFT &&
+	    !capable(CAP_IPC_LOCK))
+		return -EFBIG;
+	return 0;
+}
+
+static int arm(struct mrw_context *ctx, struct mrwatch_watch *req, struct mrw_span span)
+	__must_hold(&ctx->lock)
+{
+	struct mrw_watch *watch = mrw_slot_take(ctx);
+	int err;
+
+	if (IS_ERR(watch))
+		return PTR_ERR(watch);
+
+	watch->start = span.start;
+	watch->last = span.last;
+	watch->state = MRW_ARMING;
+	watch->pinned = req->flags & MRWATCH_WATCH_PINNED;
+	watch->shared_hugetlb = false;
+	watch->users = 1;
+	watch->addr = req->addr;
+	watch->length = req->length;
+	watch->cookie = req->cookie;
+	mrw_tree_insert(watch, &ctx->tree);
+	ctx->tree_size++;
+
+	err = check_page_cap(ctx, watch) ?: inspect_undisturbed(ctx, watch, req->flags);
+	if (err) {
+		leave_tree(ctx, watch);
+		watch->state = MRW_UNUSED;
+		put_watch(ctx, watch);
+		return err;
+	}
+
+	issue_token(ctx, watch);
+	ctx->stats.watches++;
+	count_bytes(ctx, watch, 1);
+	req->id = watch->id;
+	req->token = watch->token;
+	if (ctx->front_end->armed)
+		ctx->front_end->armed(ctx, watch);
+	return 0;
+}
+
+/* The caller has checked the flags, and is in the context's address space. */
+int mrw_watch_arm(struct mrw_context *ctx, struct mrwatch_watch *req)
+{
+	struct mrw_span span;
+	int err = check_range(req, &span);
+
+	if (!err) {
+		spin_lock(&ctx->lock);
+		err = arm(ctx, req, span);
+		spin_unlock(&ctx->lock);
+	}
+	trace_mrwatch_watch(ctx, req, err);
+	return err;
+}
+EXPORT_SYMBOL_GPL(mrw_watch_arm);
+
+/* Leaves a suspect watch valid or dead, unless it returns an error. */
+static int settle_suspect(struct mrw_context *ctx, struct mrw_watch *watch, bool may_fault)
+	__must_hold(&ctx->lock)
+{
+	int attempt;
+
+	for (attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+		struct mrw_span touched;
+		unsigned long changes;
+		int err;
+
+		err = mrw_wait_settled(ctx, watch);
+		if (watch->state != MRW_SUSPECT)
+			return 0;
+		if (err)
+			return err;
+		changes = watch->changes;
+		touched = (struct mrw_span){ watch->touched_start, watch->touched_last };
+
+		spin_unlock(&ctx->lock);
+		err = mrw_frames_compare(watch, touched, may_fault);
+		mrw_gate(MRW_GATE_REVALIDATE, watch->start, watch->last);
+		spin_lock(&ctx->lock);
+		if (watch->state != MRW_SUSPECT)
+			return 0;
+
+		if (err == -ESTALE) {
+			ctx->stats.revalidations++;
+			ctx->stats.failed_revalidations++;
+			mrw_watch_revoke(ctx, watch, MRW_DEAD);
+			return 0;
+		}
+		if (err)
+			return err;
+		if (watch->changes == changes || mrw_broken(skip_sequence_check)) {
+			ctx->stats.revalidations++;
+			issue_token(ctx, watch);
+			return 0;
+		}
+	}
+	return -EAGAIN;
+}
+
+int mrw_watch_revalidate(struct mrw_context *ctx, struct mrwatch_revalidate *req)
+{
+	struct mrw_watch *watch;
+	int err = -ENOENT;
+
+	spin_lock(&ctx->lock);
+	watch = mrw_slot_find(ctx, req->id);
+	if (!watch)
+		goto unlock;
+
+	watch->users++;
+	err = 0;
+	if (watch->state == MRW_SUSPECT)
+		err = settle_suspect(ctx, watch, !(req->flags & MRWATCH_REVALIDATE_NOFAULT));
+	if (watch->state == MRW_VALID)
+		req->token = watch->token;
+	else if (watch->state == MRW_DEAD)
+		err = -ESTALE;
+	else if (watch->state == MRW_UNUSED)
+		err = -ENOENT;
+	put_watch(ctx, watch);
+unlock:
+	spin_unlock(&ctx->lock);
+	if (err == -ESTALE)
+		mrw_announce(ctx);
+	trace_mrwatch_revalidate(ctx, req, err);
+	return err;
+}
