@@ -37,7 +37,8 @@ as_root() {
 locked() {
 	local lock
 	mkdir -p "$CACHE/locks"
-	exec {lock}>"$CACHE/locks/$1"
+	[ -e "$CACHE/locks/$1" ] || touch "$CACHE/locks/$1"
+	exec {lock}<"$CACHE/locks/$1"
 	flock "$lock"
 	"${@:2}"
 	exec {lock}>&-

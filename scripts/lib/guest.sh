@@ -41,7 +41,9 @@ make_disks() {
 wait_for_turn() {
 	local locks=$CACHE/locks ticket previous mine turn
 	ticket=$(mktemp "$locks/ticket.XXXXXX")
-	exec {mine}<"$ticket" {turn}>"$locks/guest"
+	chmod 644 "$ticket"
+	[ -e "$locks/guest" ] || touch "$locks/guest"
+	exec {mine}<"$ticket" {turn}<"$locks/guest"
 	flock "$mine"
 	locked queue join_queue
 	if ! flock -n "$previous"; then
@@ -52,9 +54,9 @@ wait_for_turn() {
 }
 
 join_queue() {
-	touch "$locks/last-ticket"
+	[ -e "$locks/last-ticket" ] || touch "$locks/last-ticket"
 	exec {previous}<"$locks/last-ticket"
-	mv "$ticket" "$locks/last-ticket"
+	mv -f "$ticket" "$locks/last-ticket"
 }
 
 has_kvm() {
