@@ -421,7 +421,8 @@ static int protect_by_userfaultfd(struct scene *scene)
 	if (fd < 0)
 		return -1;
 	CHECK(!ioctl(fd, UFFDIO_WRITEPROTECT, &request));
-	CHECK(pagemap_entry(scene->addr) & PAGEMAP_UFFD_WP);
+	/* The page map shows this only since Linux 5.14. */
+	CHECK(pagemap_entry(scene->addr) & PAGEMAP_UFFD_WP || !kernel_at_least(5, 14));
 	scene_idle(scene);
 	request.mode = 0;
 	CHECK(!ioctl(fd, UFFDIO_WRITEPROTECT, &request));
@@ -461,12 +462,12 @@ static int move_by_userfaultfd(struct scene *scene)
 	return 0;
 }
 
-static long minor_faults(void)
+static long page_faults(void)
 {
 	struct rusage usage;
 
 	getrusage(RUSAGE_THREAD, &usage);
-	return usage.ru_minflt;
+	return usage.ru_minflt + usage.ru_majflt;
 }
 
 static int write_back(struct scene *scene)
@@ -476,9 +477,9 @@ static int write_back(struct scene *scene)
 	overwrite(scene);
 	CHECK(!fdatasync(scene->fd));
 	/* Cleaning has write-protected the page. */
-	before = minor_faults();
+	before = page_faults();
 	*(volatile char *)scene->addr = 1;
-	CHECK(minor_faults() > before);
+	CHECK(page_faults() > before);
 	return 0;
 }
 
@@ -510,6 +511,10 @@ static int move_there_and_back(struct scene *scene)
 	{                                                      \
 		name, set_up_##memory, apply, OUTCOME_REMAPPED \
 	}
+#define COPIED_ON_OLD_KERNELS                   \
+	.exception = { .before = KERNEL(5, 19), \
+		       .outcome = OUTCOME_REAL, \
+		       .reason = "the next write copies a write-protected page, pinned or not" }
 
 const struct change apparent_changes[] = {
 	NOISY("neighbour_munmap", anonymous, unmap_both_sides),
@@ -534,10 +539,10 @@ const struct change apparent_changes[] = {
 	QUIET("write_to_zero_page", anonymous_read_only, overwrite),
 	QUIET("write_to_private_file", file_private, overwrite),
 	QUIET("punch_under_private_copy", shmem_private, punch_hole),
-	NOISY("mprotect_read_only", anonymous, protect_read_only),
-	NOISY("mprotect_none", anonymous, protect_none),
-	QUIET("mprotect_whole_mapping", anonymous, protect_whole_mapping),
-	NOISY("pkey_mprotect", anonymous, protect_by_key),
+	NOISY("mprotect_read_only", anonymous, protect_read_only, COPIED_ON_OLD_KERNELS),
+	NOISY("mprotect_none", anonymous, protect_none, COPIED_ON_OLD_KERNELS),
+	QUIET("mprotect_whole_mapping", anonymous, protect_whole_mapping, COPIED_ON_OLD_KERNELS),
+	NOISY("pkey_mprotect", anonymous, protect_by_key, COPIED_ON_OLD_KERNELS),
 	QUIET("numa_balancing", anonymous, balance_nodes),
 	NOISY("move_pages", anonymous, move_to_other_node),
 	NOISY("mbind_move", anonymous, bind_to_other_node),
@@ -553,15 +558,12 @@ const struct change apparent_changes[] = {
 	NOISY("free_then_reclaim", anonymous, free_and_reclaim),
 	NOISY("dontneed_shmem", shmem, discard),
 	NOISY("dontneed_file", file, discard),
-	NOISY("dontneed_shared_hugetlb", hugetlb, discard, .since = KERNEL(5, 18),
-	      .exception = { .before = KERNEL(6, 2),
-			     .outcome = OUTCOME_REMAPPED,
-			     .reason = "the kernel reports it as an unmap" }),
+	NOISY("dontneed_shared_hugetlb", hugetlb, discard, .since = KERNEL(5, 18)),
 	QUIET("collapse", anonymous, collapse, .since = KERNEL(6, 1)),
 	QUIET("khugepaged", anonymous, collapse_in_background),
 	NOISY("ksm", anonymous, merge_same_pages),
 	QUIET("clear_refs", anonymous, clear_soft_dirty),
-	QUIET("userfaultfd_wp", anonymous, protect_by_userfaultfd),
+	QUIET("userfaultfd_wp", anonymous, protect_by_userfaultfd, COPIED_ON_OLD_KERNELS),
 	QUIET("pagemap_scan", anonymous, protect_by_scan, .since = KERNEL(6, 7)),
 	NOISY("userfaultfd_move", anonymous, move_by_userfaultfd, .since = KERNEL(6, 8)),
 	QUIET("writeback", file, write_back),

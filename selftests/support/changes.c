@@ -9,6 +9,17 @@ static bool kernel_reaches(int version)
 	return kernel_at_least(version >> 8, version & 0xff);
 }
 
+const struct change *change_find(const char *name)
+{
+	const struct change *tables[] = { real_changes, apparent_changes };
+
+	for (int i = 0; i < 2; i++)
+		for (const struct change *change = tables[i]; change->name; change++)
+			if (!strcmp(change->name, name))
+				return change;
+	return NULL;
+}
+
 bool change_is_available(const struct change *change)
 {
 	if (kernel_reaches(change->since))

@@ -61,6 +61,7 @@ struct change_result {
 	const char *skip;
 };
 
+const struct change *change_find(const char *name);
 /* False, with a TAP comment, if the running kernel is too old for it. */
 bool change_is_available(const struct change *change);
 /* On the running kernel. */

@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
+#include <limits.h>
+#include <malloc.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -37,6 +39,16 @@ void *map_anonymous(void *addr, size_t len)
 	addr = mmap(addr, len, PROT_READ | PROT_WRITE,
 		    MAP_PRIVATE | MAP_ANONYMOUS | (addr ? MAP_FIXED : 0), -1, 0);
 	return addr == MAP_FAILED ? NULL : addr;
+}
+
+void reserve_heap(void)
+{
+	void *volatile room;
+
+	mallopt(M_MMAP_MAX, 0);
+	mallopt(M_TRIM_THRESHOLD, INT_MAX);
+	room = malloc(16 << 20);
+	free(room);
 }
 
 static int read_pagemap(const void *addr, size_t pages, uint64_t *entries)

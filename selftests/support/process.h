@@ -22,6 +22,8 @@ int become_unprivileged(uint64_t memlock_bytes);
 
 /* Private, writable and untouched; at @addr, replacing what is there, unless NULL. Or NULL. */
 void *map_anonymous(void *addr, size_t len);
+/* Gives malloc room enough that it leaves the break to the caller. */
+void reserve_heap(void);
 
 /* The page's entry in /proc/self/pagemap, or 0. */
 uint64_t pagemap_entry(const void *addr);

@@ -426,6 +426,9 @@ const struct change real_changes[] = {
 	REAL("direct_write_elsewhere", file, write_direct_elsewhere),
 	REAL("direct_write_after_pageout", file, write_direct_after_page_out),
 	GONE("memory_failure", anonymous, poison),
-	REAL("uprobe", text, insert_uprobe),
+	REAL("uprobe", text, insert_uprobe,
+	     .exception = { .since = KERNEL(6, 16),
+			    .outcome = OUTCOME_APPARENT,
+			    .reason = "the breakpoint is written into the pinned page" }),
 	{},
 };

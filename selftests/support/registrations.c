@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <dlfcn.h>
 #include <err.h>
-#include <infiniband/verbs.h>
 #include <stdatomic.h>
 
 #include "registrations.h"
+
+struct registration_hooks registration_hooks;
 
 static typeof(ibv_reg_mr_iova2) *real_reg_mr;
 static typeof(ibv_dereg_mr) *real_dereg_mr;
@@ -32,10 +33,16 @@ unsigned long deregistrations(void)
 __attribute__((weak)) struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length,
 						      uint64_t iova, unsigned int access)
 {
-	struct ibv_mr *mr = real_reg_mr(pd, addr, length, iova, access);
+	struct ibv_mr *mr;
 
-	if (mr)
-		atomic_fetch_add_explicit(&registered, 1, memory_order_relaxed);
+	if (registration_hooks.before_reg)
+		registration_hooks.before_reg(addr, length);
+	mr = real_reg_mr(pd, addr, length, iova, access);
+	if (!mr)
+		return NULL;
+	atomic_fetch_add_explicit(&registered, 1, memory_order_relaxed);
+	if (registration_hooks.after_reg)
+		registration_hooks.after_reg(mr);
 	return mr;
 }
 
@@ -48,8 +55,11 @@ __attribute__((weak)) struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, s
 
 __attribute__((weak)) int ibv_dereg_mr(struct ibv_mr *mr)
 {
-	int err = real_dereg_mr(mr);
+	int err;
 
+	if (registration_hooks.before_dereg)
+		registration_hooks.before_dereg(mr);
+	err = real_dereg_mr(mr);
 	if (!err)
 		atomic_fetch_add_explicit(&deregistered, 1, memory_order_relaxed);
 	return err;

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
-#include <malloc.h>
 #include <sched.h>
 #include <signal.h>
-#include <sys/param.h>
 #include <sys/shm.h>
 #include <sys/uio.h>
 
@@ -168,15 +166,9 @@ int set_up_thp_never(struct scene *scene)
 
 int set_up_heap(struct scene *scene)
 {
-	void *volatile room;
 	char *top;
 
-	/* Give malloc room enough that it leaves the break to us. */
-	mallopt(M_MMAP_MAX, 0);
-	mallopt(M_TRIM_THRESHOLD, INT_MAX);
-	room = malloc(16 << 20);
-	free(room);
-
+	reserve_heap();
 	top = sbrk(0);
 	lay_out(scene, top + (-(uintptr_t)top & (scene->huge - 1)));
 	CHECK(!brk(scene->map + scene->map_len));
