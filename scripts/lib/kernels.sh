@@ -131,7 +131,7 @@ fetch_kernel() {
 	release=$(basename "$dir"/root/lib/modules/*)
 	extract_vmlinux "$(find "$dir/root" -type f -name 'vmlinuz*' -print -quit)" >"$dir/vmlinux"
 	ln -s "root/usr/src/linux-headers-$release" "$dir/build"
-	sed -i "s| /usr/src/| $dir/root/usr/src/|" "$dir/build/Makefile"
+	sed -i "s|\([ =]\)/usr/src/|\1$dir/root/usr/src/|g" "$dir/build/Makefile"
 	keep_modules "$dir" "$release"
 	finish_kernel "$dir" "$release"
 }
@@ -193,13 +193,12 @@ kbuild() {
 	mkdir -p "$2"
 	rsync -a --delete --exclude-from="$TOP/.gitignore" "$TOP"/{Kbuild,VERSION,kmod,include} "$2"
 	"${compiler[@]}" make -s -j"$JOBS" -C "$CACHE/kernels/$1/build" M="$2" KCFLAGS=-Werror \
-		CONFIG_DEBUG_INFO_BTF_MODULES= "${@:3}" modules >&2
+		CONFIG_DEBUG_INFO_BTF_MODULES= CONFIG_PAHOLE_VERSION=0 "${@:3}" modules >&2
 }
 
 # build_modules KERNEL plain|test: into build/modules/KERNEL/VARIANT.
 build_modules() {
 	local dir=$BUILD/modules/$1/$2 module copy options=()
-	[ -e "$TOP/Kbuild" ] || return 0
 	[ "$2" = plain ] || options=(MRWATCH_TEST=y)
 	[ -d "$dir" ] || say "Building the modules for $1 ($2)"
 	kbuild "$1" "$dir/source" "${options[@]}"
