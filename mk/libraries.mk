@@ -28,8 +28,7 @@ $(LIBRARIES:%=$(O)/lib/%.so): %.so: %.so.$(VERSION)
 # Both libraries, in link order.
 SHARED_LIBRARIES := $(O)/lib/libmrwatch-verbs.so $(O)/lib/libmrwatch.so
 
-libraries: $(if $(wildcard lib/libmrwatch.map),$(O)/lib/libmrwatch.so $(O)/lib/libmrwatch.a)
-libraries: $(if $(wildcard lib/verbs/*.map),$(O)/lib/libmrwatch-verbs.so $(O)/lib/libmrwatch-verbs.a)
+libraries: $(SHARED_LIBRARIES) $(LIBRARIES:%=$(O)/lib/%.a)
 all: libraries
 
 .PHONY: libraries

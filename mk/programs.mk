@@ -4,10 +4,10 @@ TOOL_OBJECTS := $(call objects,$(sort $(wildcard tools/*.c)))
 EXAMPLES := $(patsubst %.c,$(O)/%,$(wildcard examples/*.c))
 
 # Linked with the archives, so that the command may use the libraries' internals.
-$(O)/bin/mrwatch: $(TOOL_OBJECTS) $(if $(VERBS_OBJECTS),$(O)/lib/libmrwatch-verbs.a) $(O)/lib/libmrwatch.a
+$(O)/bin/mrwatch: $(TOOL_OBJECTS) $(O)/lib/libmrwatch-verbs.a $(O)/lib/libmrwatch.a
 	$(call link,$(URCU_LIBS) $(VERBS_LIBS) $(TOOL_LIBS))
 
 $(EXAMPLES): $(O)/%: $(O)/obj/%.o $(SHARED_LIBRARIES)
 	$(call link,$(BUILD_RPATH) $(VERBS_LIBS))
 
-all: $(if $(wildcard tools/main.c tools/mrwatch.c),$(O)/bin/mrwatch) $(EXAMPLES)
+all: $(O)/bin/mrwatch $(EXAMPLES)

@@ -34,7 +34,7 @@ TEST_CPPFLAGS = $(MRW_CPPFLAGS) -I. -isystem $(KSELFTEST)
 TEST_CFLAGS = -std=gnu11 -pthread -fPIC -Wall
 # In the build tree the libraries are one or two folders up, and so they are when installed.
 TEST_LDFLAGS = -L$(BUILD)/lib -Wl,--as-needed -Wl,-rpath,'$$ORIGIN/../lib:$$ORIGIN/../../lib'
-MRW_LIBRARIES := $(wildcard $(BUILD)/lib/libmrwatch-verbs.so $(BUILD)/lib/libmrwatch.so)
+MRW_LIBRARIES := $(BUILD)/lib/libmrwatch-verbs.so $(BUILD)/lib/libmrwatch.so
 TEST_LIBS = $(MRW_LIBRARIES) $(VERBS_LIBS) -ldl
 
 SUPPORT_SOURCES := $(sort $(wildcard support/*.c))
