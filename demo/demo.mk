@@ -1,0 +1,8 @@
+# SPDX-License-Identifier: MIT
+
+$(O)/demo/demo: $(call objects,demo/demo.c demo/loopback.c) $(SHARED_LIBRARIES)
+	$(call link,$(BUILD_RPATH) $(VERBS_LIBS))
+
+demo: $(O)/demo/demo
+
+.PHONY: demo
