@@ -4,6 +4,7 @@
 #include <mrwatch/backend.h>
 #include <mrwatch/verbs.h>
 
+#include "verbs/fork_safety.h"
 #include "verbs/rules.h"
 
 #define PERMISSION_ACCESS (WRITE_ACCESS | IBV_ACCESS_REMOTE_READ)
@@ -16,8 +17,10 @@ static int verbs_reg(void *pd, void *addr, size_t len, unsigned int access, void
 	/* Twice, since the pool may have had room again by the probe. */
 	for (int attempt = 0; attempt < 2; attempt++) {
 		*handle = ibv_reg_mr(pd, addr, len, access);
-		if (*handle)
+		if (*handle) {
+			mrw_show_to_children(addr, len);
 			return 0;
+		}
 		error = errno ? errno : EIO;
 		if (error != EINVAL || lacks_local_write(access))
 			break;

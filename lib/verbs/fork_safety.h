@@ -1,0 +1,14 @@
+/* SPDX-License-Identifier: MIT */
+#ifndef MRW_FORK_SAFETY_H
+#define MRW_FORK_SAFETY_H
+
+#include <stddef.h>
+
+/*
+ * After ibv_fork_init(), libibverbs keeps registered pages out of children. A cached region
+ * lasts long after its buffer is freed, so a child would crash on ordinary memory. Where the
+ * kernel copies pinned pages at fork this protection is not needed, and is undone here.
+ */
+void mrw_show_to_children(void *addr, size_t len);
+
+#endif /* MRW_FORK_SAFETY_H */
