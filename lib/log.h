@@ -8,8 +8,7 @@
  * One line, rate-limited above MRW_LOG_DEBUG. A warning that repeats an earlier
  * one's text is dropped. It may call the user, so hold no lock. Keeps errno.
  */
-void mrw_log(enum mrw_log_level level, const char *fmt, ...)
-	__attribute__((format(printf, 2, 3)));
+void mrw_log(enum mrw_log_level level, const char *fmt, ...) __attribute__((format(printf, 2, 3)));
 
 bool mrw_log_enabled(enum mrw_log_level level);
 

@@ -8,15 +8,13 @@
 #include <string.h>
 
 /* The size of a struct in the release that ended it at @member. */
-#define mrw_size_through(type, member) \
-	(offsetof(type, member) + sizeof(((type *)0)->member))
+#define mrw_size_through(type, member) (offsetof(type, member) + sizeof(((type *)0)->member))
 
 /* A size beyond this is an uninitialised field, not a newer caller. */
 #define MRW_SIZED_MAX 4096
 
 /* Read a caller's struct. NULL and missing fields read as zero. */
-static inline int mrw_sized_in(void *ours, size_t our_size, const void *theirs,
-			       size_t first_size)
+static inline int mrw_sized_in(void *ours, size_t our_size, const void *theirs, size_t first_size)
 {
 	size_t size;
 
@@ -36,8 +34,7 @@ static inline int mrw_sized_in(void *ours, size_t our_size, const void *theirs,
 }
 
 /* Fill a caller's struct, keeping its size. Fields that we lack become zero. */
-static inline int mrw_sized_out(void *theirs, const void *ours, size_t our_size,
-				size_t first_size)
+static inline int mrw_sized_out(void *theirs, const void *ours, size_t our_size, size_t first_size)
 {
 	size_t size = theirs ? *(size_t *)theirs : 0;
 

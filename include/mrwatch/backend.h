@@ -31,7 +31,8 @@ extern "C" {
  * cached. In kernel mode @reg must keep every page pinned until @dereg.
  *
  * The callbacks run in any thread that uses the cache, several at once, with no
- * library lock held. They may allocate, free and call into the cache.
+ * library lock held and with cancellation deferred. They may allocate, free and
+ * call into the cache.
  */
 struct mrw_backend {
 	size_t size;

@@ -72,7 +72,9 @@ struct mrw_cache_opts {
  * a failure mrw_last_cause() says why, and what to do.
  *
  * Context: Any thread. After a thread's first call on @cache, a hit takes no
- * lock, makes no system call and allocates nothing.
+ * lock, makes no system call and allocates nothing. Keeping a suspect region
+ * takes the lock and one ioctl. In a process forked from one that had a cache,
+ * a hit on a page that was not asked for lately may take the lock.
  * Return: 0; -EAGAIN if only held regions stand in the way, so put some and
  * retry; -ENOMEM if putting would not help; -EPERM if RLIMIT_MEMLOCK is 0;
  * -EINVAL for an empty or wrapping range; -EFAULT if the range is unmapped or

@@ -74,7 +74,9 @@ MRW_API int mrw_monitor_close(struct mrw_monitor *monitor);
  * the pages mapped at this call. Watches may overlap or be identical. Without
  * MRW_WATCH_PINNED a watch dies at the first event that might be a change.
  *
- * After any failure, do not cache the range.
+ * After any failure, do not cache the range. Another thread may deliver the
+ * watch's event before this call has returned, so make the new entry under the
+ * lock that the callback takes, or test mrw_watch_valid() once it is in place.
  *
  * Context: Any thread, under any lock of the caller's. Never calls back.
  * Return: 0; -EINVAL for an empty or wrapping range or flags that conflict;

@@ -15,6 +15,11 @@
 #define LEAST_REFRESH_BYTES (256L << 10)
 #define LEAST_PROBE_MISSES 1024
 
+static struct mrw_cache *cache_at(struct cds_list_head *link)
+{
+	return cds_list_entry(link, struct mrw_cache, budget_link);
+}
+
 static uint64_t default_bytes(const struct mrw_budget *budget, const struct mrw_memlock *memlock)
 {
 	uint64_t elsewhere, room;
@@ -29,9 +34,10 @@ static uint64_t default_bytes(const struct mrw_budget *budget, const struct mrw_
 static uint64_t default_regions(struct mrw_budget *budget)
 {
 	uint64_t regions = MRW_UNLIMITED;
-	struct mrw_cache *cache;
+	struct cds_list_head *link;
 
-	cds_list_for_each_entry(cache, &budget->caches, budget_link) {
+	cds_list_for_each(link, &budget->caches) {
+		const struct mrw_cache *cache = cache_at(link);
 		uint64_t device = cache->backend.max_regions;
 
 		if (device) {
@@ -100,18 +106,18 @@ bool mrw_budget_note_exhaustion(struct mrw_budget *budget, uint64_t bytes, int e
 /* With the budget locked. Taking from the largest keeps the shares fair. */
 static struct cds_list_head *largest_cache(struct mrw_budget *budget, enum mrw_eviction reason)
 {
-	struct cds_list_head *largest = budget->caches.next;
-	struct mrw_cache *cache;
+	struct cds_list_head *largest = budget->caches.next, *link;
 	uint64_t most = 0;
 
-	cds_list_for_each_entry(cache, &budget->caches, budget_link) {
+	cds_list_for_each(link, &budget->caches) {
+		struct mrw_cache *cache = cache_at(link);
 		uint64_t size = load_relaxed(reason == MRW_EVICT_FOR_REGIONS ?
 						     &cache->cached.regions :
 						     &cache->cached.bytes);
 
 		if (size > most) {
 			most = size;
-			largest = &cache->budget_link;
+			largest = link;
 		}
 	}
 	return largest;
@@ -126,8 +132,7 @@ bool mrw_budget_evict(struct mrw_budget *budget, struct mrw_amount amount, enum 
 	link = first;
 	do {
 		if (link != &budget->caches) {
-			struct mrw_cache *cache =
-				cds_list_entry(link, struct mrw_cache, budget_link);
+			struct mrw_cache *cache = cache_at(link);
 
 			mrw_cache_lock(cache);
 			if (mrw_evict(cache, amount, reason)) {

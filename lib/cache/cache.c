@@ -102,8 +102,9 @@ static void init_cache(struct mrw_cache *cache)
 	cache->page_size = (size_t)sysconf(_SC_PAGESIZE);
 	/* ThreadSanitizer would report a race on every ibv_mr that is shared. */
 	cache->lockless = cache->mode != MRW_MODE_UNCACHED && !mrw_tsan_sees_only_locks();
-	cache->rcu = cache->lockless && mrw_rcu_usable();
 	mrw_lanes_init(&cache->lanes, cache->lockless);
+	/* liburcu aborts if a seccomp filter has taken membarrier away. */
+	cache->rcu = cache->lanes.usable && mrw_rcu_usable();
 }
 
 static void join_budget(struct mrw_cache *cache, const struct mrw_cache_opts *options,

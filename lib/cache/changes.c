@@ -117,6 +117,8 @@ void mrw_sweep_suspects(struct mrw_cache *cache, bool all)
 		cds_list_del_init(&entry->suspect_link);
 		mrw_revalidate(cache, entry, false);
 		patience -= entry->state == MRW_ENTRY_CACHED;
+		/* A watch that was found dead has queued an event. */
+		mrw_collect_events(cache);
 	}
 }
 

@@ -45,7 +45,7 @@ struct mrw_entry {
 	bool refused; /* the backend's dereg said -EBUSY */
 
 	/* Under the cache's lock, but for @refs. */
-	struct cds_list_head link __attribute__((aligned(MRW_CACHE_LINE)));
+	struct cds_list_head link;
 	struct cds_list_head suspect_link;
 	struct mrw_cache *cache;
 	uint64_t watch; /* kernel mode: its id, or 0. Manual mode: the word */
@@ -53,6 +53,9 @@ struct mrw_entry {
 	uint32_t refs;
 	uint32_t held_in_scan;
 };
+
+_Static_assert(sizeof(void *) != 8 || sizeof(struct mrw_entry) == 2 * MRW_CACHE_LINE,
+	       "the pool aligns entries so that each half has a cache line");
 
 struct mrw_entry_pool {
 	struct cds_list_head free;

@@ -4,6 +4,7 @@
 #include "diagnosis/limits.h"
 #include "diagnosis/text.h"
 #include "refuse.h"
+#include "uncancellable.h"
 
 static int start_request(struct mrw_request *request, struct mrw_cache *cache, void *addr,
 			 size_t len, unsigned int access, struct mrw_region **region)
@@ -14,6 +15,7 @@ static int start_request(struct mrw_request *request, struct mrw_cache *cache, v
 	request->len = len;
 	request->access = access;
 	request->counted = false;
+	request->uncached = false;
 
 	if (!cache || !region)
 		return mrw_fail_null();
@@ -47,10 +49,15 @@ static int get_locking(struct mrw_cache *cache, struct mrw_request *request,
 {
 	const struct mrw_backend *backend = &cache->backend;
 	unsigned int known = backend->permission_access | backend->exact_access;
+	int cancel = mrw_defer_cancel();
+	int err;
 
-	if (cache->mode == MRW_MODE_UNCACHED || (request->access & ~known))
-		return mrw_get_fresh(cache, request, region);
-	return mrw_get_cached(cache, request, region);
+	if (request->uncached || cache->mode == MRW_MODE_UNCACHED || (request->access & ~known))
+		err = mrw_get_fresh(cache, request, region);
+	else
+		err = mrw_get_cached(cache, request, region);
+	mrw_restore_cancel(cancel);
+	return err;
 }
 
 static bool get_lockless(struct mrw_cache *cache, const struct mrw_request *request,
@@ -82,7 +89,8 @@ int mrw_get_uncached(struct mrw_cache *cache, void *addr, size_t len, unsigned i
 
 	if (err)
 		return err;
-	return finish_request(cache, &request, mrw_get_fresh(cache, &request, region));
+	request.uncached = true;
+	return finish_request(cache, &request, get_locking(cache, &request, region));
 }
 
 static size_t pinned_bytes(const struct mrw_cache *cache, const struct mrw_request *request)

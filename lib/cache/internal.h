@@ -84,6 +84,7 @@ struct mrw_request {
 	uintptr_t addr;
 	size_t len;
 	unsigned int access;
+	bool uncached; /* the caller wants a registration of its own */
 	bool counted; /* as a miss */
 	struct mrw_cause cause; /* of the last error */
 };

@@ -6,6 +6,7 @@
 #include "cache/rcu.h"
 #include "diagnosis/cause.h"
 #include "log.h"
+#include "uncancellable.h"
 
 /* A grace period can take milliseconds, so one serves many nodes. */
 #define NODES_PER_GRACE_PERIOD 512
@@ -133,6 +134,7 @@ static void release_unheld(struct mrw_cache *cache)
 	struct mrw_budget *budget = cache->budget;
 	struct mrw_entry *entry, *next;
 	CDS_LIST_HEAD(batch);
+	int cancel;
 
 	if (cds_list_empty(&cache->unheld))
 		return;
@@ -142,8 +144,10 @@ static void release_unheld(struct mrw_cache *cache)
 	add_relaxed(&budget->releasing, 1);
 	mrw_cache_unlock(cache);
 
+	cancel = mrw_defer_cancel();
 	cds_list_for_each_entry(entry, &batch, link)
 		deregister(cache, entry);
+	mrw_restore_cancel(cancel);
 
 	__atomic_sub_fetch(&budget->releasing, 1, __ATOMIC_RELEASE);
 	mrw_cache_lock(cache);
@@ -176,11 +180,14 @@ static void unlock(struct mrw_cache *cache, bool unwatch_all)
 	release_unheld(cache);
 	if (unwatch_all)
 		mrw_flush_unwatch(cache);
-	unlock_and_free_nodes(cache);
-	if (err)
-		mrw_log(MRW_LOG_WARN,
-			"membarrier failed (%s), so regions stay registered; allow it in the seccomp filter",
-			mrw_error_text(err));
+	if (!err) {
+		unlock_and_free_nodes(cache);
+		return;
+	}
+	mrw_cache_unlock(cache);
+	mrw_log(MRW_LOG_WARN,
+		"membarrier failed (%s), so regions stay registered; allow it in the seccomp filter",
+		mrw_error_text(err));
 }
 
 void mrw_cache_unlock_and_release(struct mrw_cache *cache)

@@ -10,6 +10,7 @@
 #include "safeguard.h"
 #include "settings.h"
 #include "sized.h"
+#include "uncancellable.h"
 #include "wiped.h"
 
 #define BLOCK_RECORDS 1024
@@ -397,14 +398,17 @@ int mrw_monitor_drain(struct mrw_monitor *monitor, mrw_event_fn fn, void *arg)
 	static const struct mrw_drain_ops ops = { deliver_watch, deliver_all };
 	struct delivery delivery = { monitor, fn, arg };
 	int err = fn ? check_monitor(monitor) : -EINVAL;
+	int cancel;
 
 	if (err || !mrw_device_pending(&monitor->device))
 		return err;
 	err = pthread_mutex_lock(&monitor->drain_lock);
 	if (err)
 		return -err;
+	cancel = mrw_defer_cancel();
 	mrw_device_drain(&monitor->device, &ops, &delivery);
 	pthread_mutex_unlock(&monitor->drain_lock);
+	mrw_restore_cancel(cancel);
 	return 0;
 }
 
