@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: GPL-2.0-only
+/* The index against an array that is searched from end to end. */
+#include <kselftest_harness.h>
+
+#include "cache/index.h"
+#include "support/rng.h"
+
+#define PLACES 2048
+#define STEPS 100000
+#define SPACING 16
+#define LENGTH 40 /* equal, so that entries overlap and none contains another */
+#define LISTS 3
+
+static struct mrw_entry entries[LISTS][PLACES];
+static bool present[LISTS][PLACES];
+
+static struct mrw_entry *naive_floor(unsigned int list, uintptr_t addr)
+{
+	for (int i = PLACES; i--;)
+		if (present[list][i] && entries[list][i].start <= addr)
+			return &entries[list][i];
+	return NULL;
+}
+
+static struct mrw_entry *naive_above(unsigned int list, uintptr_t addr)
+{
+	for (int i = 0; i < PLACES; i++)
+		if (present[list][i] && entries[list][i].start > addr)
+			return &entries[list][i];
+	return NULL;
+}
+
+static bool covers(const struct mrw_entry *entry, uintptr_t addr, size_t len, unsigned int access)
+{
+	return entry->start <= addr && addr + len <= entry->end && !(access & ~entry->access);
+}
+
+static bool naive_finds(uintptr_t addr, size_t len, unsigned int access)
+{
+	for (unsigned int list = 0; list < LISTS; list++)
+		for (int i = 0; i < PLACES; i++)
+			if (present[list][i] && covers(&entries[list][i], addr, len, access))
+				return true;
+	return false;
+}
+
+static int toggle(struct mrw_index *index, unsigned int list, unsigned int place)
+{
+	static const uint64_t word = 2;
+	struct mrw_entry *entry = &entries[list][place];
+
+	present[list][place] = !present[list][place];
+	if (!present[list][place]) {
+		mrw_index_remove(index, entry);
+		return 0;
+	}
+	*entry = (struct mrw_entry){
+		.token = word,
+		.word = &word,
+		.start = place * SPACING,
+		.end = place * SPACING + LENGTH,
+		.access = list,
+		.permissions = list,
+	};
+	return mrw_index_insert(index, entry);
+}
+
+TEST(answers_as_the_array_does)
+{
+	uint64_t rng = rng_seed();
+	struct mrw_index index = { 0 };
+	int found = 0, missed = 0;
+
+	for (int step = 0; step < STEPS; step++) {
+		unsigned int list = rng_below(&rng, LISTS), access = rng_below(&rng, 4);
+		uintptr_t addr = step % 1000 ? rng_below(&rng, PLACES * SPACING + 100) : 0;
+		size_t len = 1 + rng_below(&rng, LENGTH);
+		struct mrw_index_list *chain;
+		struct mrw_entry *entry;
+
+		ASSERT_EQ(0, toggle(&index, list, rng_below(&rng, PLACES)));
+		if (step % 8)
+			continue;
+		chain = mrw_index_list(&index, list);
+		ASSERT_EQ(naive_floor(list, addr), mrw_index_floor(chain, addr));
+		ASSERT_EQ(naive_floor(list, UINTPTR_MAX), mrw_index_floor(chain, UINTPTR_MAX));
+		ASSERT_EQ(naive_above(list, addr), mrw_index_above(chain, addr));
+		entry = mrw_index_find(&index, addr, len, access);
+		ASSERT_EQ(naive_finds(addr, len, access), entry != NULL);
+		ASSERT_TRUE(!entry || covers(entry, addr, len, access));
+		*(entry ? &found : &missed) += 1;
+	}
+	EXPECT_GT(found, STEPS / 100);
+	EXPECT_GT(missed, STEPS / 100);
+
+	for (unsigned int list = 0; list < LISTS; list++)
+		for (unsigned int place = 0; place < PLACES; place++)
+			if (present[list][place])
+				toggle(&index, list, place);
+	EXPECT_EQ(NULL, mrw_index_find(&index, SPACING, 1, 0));
+	mrw_index_destroy(&index);
+}
+
+TEST_HARNESS_MAIN

@@ -1,0 +1,36 @@
+# SPDX-License-Identifier: GPL-2.0-only
+# Tests that link the library's test build: plain in the guest, and sanitized on the host.
+
+hooked_FLAGS :=
+asan_FLAGS := -fsanitize=address,undefined -fno-sanitize-recover=all
+tsan_FLAGS := -fsanitize=thread
+
+define library_build
+$(1)_LIBRARY := $(LIB_SOURCES:$(TOP)/%.c=$(OUTPUT)/obj-$(1)/%.o)
+
+$(OUTPUT)/obj-$(1)/%.o: $(TOP)/%.c
+	$$(call say,CC)
+	$$(Q)$$(CC) $$(TEST_CPPFLAGS) -DMRW_TEST_BUILD=1 $$(CPPFLAGS) $$(TEST_CFLAGS) $$(CFLAGS) \
+		$$($(1)_FLAGS) -MMD -MP -c -o $$@ $$<
+.PRECIOUS: $(OUTPUT)/obj-$(1)/%.o
+endef
+$(foreach build,hooked asan tsan,$(eval $(call library_build,$(build))))
+
+define sanitized_tests
+HOST_TESTS += $(patsubst %,host/%_$(1),$(2))
+
+$(patsubst %,$(OUTPUT)/host/%_$(1),$(2)): $(OUTPUT)/host/%_$(1): \
+		$(OUTPUT)/obj-$(1)/selftests/host/%.o $$($(1)_LIBRARY) \
+		$(OUTPUT)/obj-$(1)/selftests/support/ledger.o $$(SUPPORT)
+	$$(call say,LD)
+	$$(Q)$$(CC) $$(TEST_CFLAGS) $$(CFLAGS) $$($(1)_FLAGS) $$(LDFLAGS) -o $$@ $$^ $$(URCU_LIBS)
+endef
+$(eval $(call sanitized_tests,asan,cache_api cache_model cache_races cache_threads index_model))
+$(eval $(call sanitized_tests,tsan,cache_model cache_threads))
+
+HOOKED_TESTS := $(OUTPUT)/cache_safeguards $(OUTPUT)/faults_library
+$(HOOKED_TESTS): $(hooked_LIBRARY)
+$(HOOKED_TESTS): LDLIBS += $(URCU_LIBS)
+
+$(OUTPUT)/faults_library: LDLIBS += $(foreach name,malloc calloc free mmap munmap madvise \
+	mprotect eventfd pthread_create pthread_setspecific,-Wl,--wrap=$(name))
