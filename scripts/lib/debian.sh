@@ -34,7 +34,7 @@ make_chroot() {
 	local root=$CACHE/chroots/$1
 	[ ! -e "$root.ready" ] || return 0
 	say "Making a Debian $1 chroot"
-	bootstrap "${1%-backports}" "$root" --include=make
+	bootstrap "${1%-backports}" "$root" --include=make,binutils
 	if [[ $1 == *-backports ]]; then
 		sed -n "1s/ ${1%-backports} / $1 /p" "$root/etc/apt/sources.list" |
 			as_root tee "$root/etc/apt/sources.list.d/backports.list" >/dev/null
