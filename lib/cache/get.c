@@ -152,9 +152,13 @@ static bool shorten_after_failure(const struct mrw_cache *cache, struct mrw_requ
 	case MRW_CAUSE_MEMLOCK_SOFT:
 	case MRW_CAUSE_MEMLOCK_HARD:
 		mrw_read_memlock(&memlock);
-		/* Nothing was evicted for a request that could never fit. */
+		/*
+		 * Nothing was evicted for a request that could never fit. With no room left,
+		 * whether a put would help is a question about one page.
+		 */
 		return shorten(cache, request, memlock.soft) ||
-		       shorten(cache, request, mrw_less(memlock.soft, memlock.pinned));
+		       shorten(cache, request, mrw_less(memlock.soft, memlock.pinned)) ||
+		       shorten(cache, request, cache->page_size);
 	case MRW_CAUSE_NO_MEMORY:
 		return shorten(cache, request, pinned_bytes(cache, request) / 2);
 	default:
