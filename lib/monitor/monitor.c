@@ -213,10 +213,12 @@ static int install_record(struct mrw_monitor *monitor, const struct mrw_armed *a
 	return err;
 }
 
-_Static_assert(MRW_WATCH_PINNED == MRWATCH_WATCH_PINNED && MRW_WATCH_WRITE == MRWATCH_WATCH_WRITE &&
-		       MRW_WATCH_LATE == MRWATCH_WATCH_LATE &&
-		       MRW_REVALIDATE_NOFAULT == MRWATCH_REVALIDATE_NOFAULT,
-	       "flags go to the kernel as they are");
+/* Flags go to the kernel as they are. */
+#define SAME_FLAG(name) _Static_assert(MRW_##name - MRWATCH_##name == 0, #name)
+SAME_FLAG(WATCH_PINNED);
+SAME_FLAG(WATCH_WRITE);
+SAME_FLAG(WATCH_LATE);
+SAME_FLAG(REVALIDATE_NOFAULT);
 
 int mrw_watch_add(struct mrw_monitor *monitor, const void *addr, size_t len, unsigned int flags,
 		  uint64_t cookie, uint64_t *watch)
