@@ -23,11 +23,19 @@ static inline void vm_flags_mod(struct vm_area_struct *vma, unsigned long set, u
 }
 #endif
 
+/* A write to a pinned private page that was once write-protected copies the page. */
+#ifdef MRW_HAVE_ANON_EXCLUSIVE
+#define MRW_COW_BREAKS_PINS false
+#else
+#define MRW_COW_BREAKS_PINS true
+#endif
+
 #ifdef MRW_HAVE_FOLL_NOFAULT
 /* Finds the pages that fast GUP gives up on although they are mapped. */
-static inline long mrw_peek_pages(unsigned long addr, unsigned long count, struct page **pages)
+static inline long mrw_peek_pages(unsigned long addr, unsigned long count, unsigned int flags,
+				  struct page **pages)
 {
-	return get_user_pages_unlocked(addr, count, pages, FOLL_FORCE | FOLL_NOFAULT);
+	return get_user_pages_unlocked(addr, count, pages, flags | FOLL_NOFAULT);
 }
 
 /* Could a pinned private page that mrw_peek_pages() missed still be there? */
@@ -36,9 +44,10 @@ static inline bool mrw_peek_may_miss(struct page *page)
 	return false;
 }
 #else
-static inline long mrw_peek_pages(unsigned long addr, unsigned long count, struct page **pages)
+static inline long mrw_peek_pages(unsigned long addr, unsigned long count, unsigned int flags,
+				  struct page **pages)
 {
-	return 0;
+	return get_user_pages_fast_only(addr, count, flags & FOLL_WRITE, pages);
 }
 
 /* These kernels also unmap pinned private pages, to swap or to migrate them. */

@@ -3,6 +3,7 @@
 #include <linux/hashtable.h>
 #include <linux/pid.h>
 #include <linux/sched/mm.h>
+#include <linux/signal.h>
 
 #include "internal.h"
 
@@ -58,6 +59,22 @@ static void leave_started(struct mrw_context *ctx)
 	spin_unlock(&started_lock);
 }
 
+/*
+ * Any pending signal fails the registration, and a profiler's timer could do so
+ * every time. What cannot be blocked is handled, and the call starts again.
+ */
+static int register_notifier(struct mrw_context *ctx)
+{
+	sigset_t blocked, saved;
+	int err;
+
+	siginitsetinv(&blocked, sigmask(SIGKILL) | sigmask(SIGSTOP));
+	sigprocmask(SIG_BLOCK, &blocked, &saved);
+	err = mmu_notifier_register(&ctx->notifier, ctx->mm);
+	sigprocmask(SIG_SETMASK, &saved, NULL);
+	return err == -EINTR ? -ERESTARTNOINTR : err;
+}
+
 /* Begins to follow the caller's address space. @pages must outlive the context. */
 int mrw_context_start(struct mrw_context *ctx, struct mrw_pages *pages, pgoff_t first_word_page)
 {
@@ -71,21 +88,24 @@ int mrw_context_start(struct mrw_context *ctx, struct mrw_pages *pages, pgoff_t 
 	ctx->max_frame_bytes = READ_ONCE(mrw_limits.frame_bytes);
 	ctx->max_page_watches = READ_ONCE(mrw_limits.page_watches);
 
-	err = mmu_notifier_register(&ctx->notifier, ctx->mm);
+	err = register_notifier(ctx);
 	if (err)
 		leave_started(ctx);
-	/* Any pending signal fails the registration. Handle it and come back. */
-	return err == -EINTR ? -ERESTARTNOINTR : err;
+	return err;
 }
 EXPORT_SYMBOL_GPL(mrw_context_start);
+
+void mrw_context_stop(struct mrw_context *ctx)
+{
+	mmu_notifier_unregister(&ctx->notifier, ctx->mm);
+	leave_started(ctx);
+}
 
 /* Leaves every word dead. Whichever process closes the file last runs this. */
 void mrw_context_destroy(struct mrw_context *ctx)
 {
-	if (hash_hashed(&ctx->started)) {
-		mmu_notifier_unregister(&ctx->notifier, ctx->mm);
-		leave_started(ctx);
-	}
+	if (hash_hashed(&ctx->started))
+		mrw_context_stop(ctx);
 	mrw_slots_destroy(ctx);
 	put_pid(ctx->owner);
 	mmdrop(ctx->mm);

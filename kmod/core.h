@@ -49,6 +49,10 @@ enum mrw_state {
 	MRW_DEAD,
 };
 
+/* Kinds of memory under a watch that need more care. */
+#define MRW_KIND_PRIVATE BIT(0)
+#define MRW_KIND_SHARED_HUGETLB BIT(1)
+
 /**
  * struct mrw_watch - one slot of a context
  * @node: in &mrw_context.tree
@@ -57,8 +61,9 @@ enum mrw_state {
  * @last: last byte of the last page
  * @state: &enum mrw_state
  * @pinned: @frames is recorded, so the watch can be suspect
- * @shared_hugetlb: its page tables may be shared with other address spaces
+ * @kinds: MRW_KIND_* bits
  * @reprotected: a protection change arrived while arming
+ * @unmapped: an unmap was reported since the last token
  * @listed: already seen in the list that is being unwatched
  * @users: one for the id, and one for each revalidation under way
  * @changes: invalidations seen; the sequence that publishing checks
@@ -80,8 +85,9 @@ struct mrw_watch {
 	unsigned long last;
 	u8 state;
 	bool pinned;
-	bool shared_hugetlb;
+	u8 kinds;
 	bool reprotected;
+	bool unmapped;
 	bool listed;
 	u32 users;
 	unsigned long changes;

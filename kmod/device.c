@@ -9,7 +9,6 @@
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 
-#include "compat.h"
 #include "internal.h"
 #include "ring.h"
 
@@ -71,12 +70,13 @@ static int do_query(struct mrw_file *mf, union request *req)
 
 static int start(struct mrw_file *mf, const struct mrwatch_setup *setup)
 {
-	int err = mrw_ring_init(&mf->ring, &mf->pages, setup->ring_events);
+	int err = mrw_context_start(&mf->ctx, &mf->pages, setup->words.offset / PAGE_SIZE);
 
-	if (!err)
-		err = mrw_context_start(&mf->ctx, &mf->pages, setup->words.offset / PAGE_SIZE);
+	if (err)
+		return err;
+	err = mrw_ring_init(&mf->ring, &mf->pages, setup->ring_events);
 	if (err) {
-		mrw_ring_destroy(&mf->ring);
+		mrw_context_stop(&mf->ctx);
 		mrw_pages_destroy(&mf->pages);
 		return err;
 	}

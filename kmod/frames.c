@@ -6,7 +6,6 @@
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 
-#include "compat.h"
 #include "internal.h"
 
 #define BATCH_PAGES 64UL
@@ -75,26 +74,24 @@ static int append(struct mrw_context *ctx, struct mrw_frames *frames, unsigned l
 	return 0;
 }
 
-/* GUP has many ways to say that a page cannot be had. */
-static int gup_error(long result)
-{
-	if (fatal_signal_pending(current))
-		return -EINTR;
-	return result == -ENOMEM || result == -EAGAIN ? result : -EFAULT;
-}
-
 static int pause_between_batches(void)
 {
 	cond_resched();
 	return fatal_signal_pending(current) ? -EINTR : 0;
 }
 
+static u8 kind_of(struct page *page)
+{
+	if (PageAnon(page))
+		return MRW_KIND_PRIVATE;
+	return PageCompound(page) && PageHuge(page) ? MRW_KIND_SHARED_HUGETLB : 0;
+}
+
 /*
  * Pins as the registration will, so that copy-on-write and migration out of
  * movable zones happen now, and the registration finds these very frames.
  */
-int mrw_frames_record(struct mrw_context *ctx, struct mrw_watch *watch, bool write,
-		      bool *shared_hugetlb)
+int mrw_frames_record(struct mrw_context *ctx, struct mrw_watch *watch, bool write, u8 *kinds)
 {
 	unsigned long total = mrw_page_count(watch->start, watch->last);
 	unsigned int flags = FOLL_LONGTERM | (write ? FOLL_WRITE : 0);
@@ -107,13 +104,12 @@ int mrw_frames_record(struct mrw_context *ctx, struct mrw_watch *watch, bool wri
 		got = pin_user_pages_fast(watch->start + (index << PAGE_SHIFT),
 					  min(total - index, BATCH_PAGES), flags, pages);
 		if (got <= 0)
-			return gup_error(got);
+			return mrw_gup_error(got, -EFAULT);
 
 		for (i = 0; i < got && !err; i++, index++) {
 			struct page *page = pages[i];
 
-			if (PageCompound(page) && PageHuge(page) && !PageAnon(page))
-				*shared_hugetlb = true;
+			*kinds |= kind_of(page);
 			err = append(ctx, &watch->frames, index, page_to_pfn(page), total);
 		}
 		unpin_user_pages(pages, got);
@@ -157,29 +153,19 @@ static bool match_and_put(const struct mrw_frames *frames, unsigned long index, 
 	return same;
 }
 
-/*
- * Gets some pages from @index on. It faults only where that could bring the
- * recorded page back, and never for writing, which could replace a page.
- */
+/* Gets some pages from @index on, with the results of mrw_vma_look_up(). */
 static int look_up(const struct mrw_watch *watch, unsigned long index, unsigned long count,
 		   bool may_fault, struct page **pages)
 {
 	unsigned long addr = watch->start + (index << PAGE_SHIFT);
-	int got = get_user_pages_fast_only(addr, count, 0, pages);
+	int got =
+		get_user_pages_fast_only(addr, count, MRW_COW_BREAKS_PINS ? FOLL_WRITE : 0, pages);
+	unsigned long old_pfn;
 
 	if (got > 0)
 		return got;
-
-	got = mrw_vma_look_up(addr, count, extent_pfn(find_extent(&watch->frames, index), index),
-			      pages);
-	if (got || !may_fault)
-		return got;
-
-	got = get_user_pages_unlocked(addr, count, pages, FOLL_FORCE);
-	if (got > 0)
-		return got;
-	got = gup_error(got);
-	return got == -EFAULT ? -ESTALE : got;
+	old_pfn = extent_pfn(find_extent(&watch->frames, index), index);
+	return mrw_vma_look_up(addr, count, old_pfn, may_fault, pages);
 }
 
 /*

@@ -3,6 +3,9 @@
 #ifndef MRW_INTERNAL_H
 #define MRW_INTERNAL_H
 
+#include <linux/sched/signal.h>
+
+#include "compat.h"
 #include "core.h"
 
 /* The module parameters. They can change at any time, so use READ_ONCE(). */
@@ -24,6 +27,27 @@ static inline unsigned long mrw_page_count(unsigned long start, unsigned long la
 	return ((last - start) >> PAGE_SHIFT) + 1;
 }
 
+/*
+ * A protection change leaves the pages alone, but for two cases. It can drop the
+ * shared page tables of hugetlb, after which a hole is punched without a word to
+ * us. And on old kernels it dooms a private page to be copied at the next write.
+ */
+static inline bool mrw_protection_matters(u8 kinds)
+{
+	return kinds & (MRW_KIND_SHARED_HUGETLB | (MRW_COW_BREAKS_PINS ? MRW_KIND_PRIVATE : 0));
+}
+
+/* context.c */
+void mrw_context_stop(struct mrw_context *ctx);
+
+/* GUP has many ways to say that a page cannot be had. */
+static inline int mrw_gup_error(long result, int otherwise)
+{
+	if (fatal_signal_pending(current))
+		return -EINTR;
+	return result == -ENOMEM || result == -EAGAIN ? result : otherwise;
+}
+
 /* notifier.c */
 int mrw_wait_settled(struct mrw_context *ctx, const struct mrw_watch *watch);
 void mrw_announce(struct mrw_context *ctx);
@@ -43,8 +67,7 @@ int mrw_watch_revalidate(struct mrw_context *ctx, struct mrwatch_revalidate *req
 /* frames.c */
 void mrw_frames_init(struct mrw_frames *frames);
 void mrw_frames_free(struct mrw_context *ctx, struct mrw_frames *frames);
-int mrw_frames_record(struct mrw_context *ctx, struct mrw_watch *watch, bool write,
-		      bool *shared_hugetlb);
+int mrw_frames_record(struct mrw_context *ctx, struct mrw_watch *watch, bool write, u8 *kinds);
 int mrw_frames_compare(const struct mrw_watch *watch, struct mrw_span span, bool may_fault);
 
 static inline bool mrw_frames_are_inline(const struct mrw_frames *frames)
@@ -53,9 +76,10 @@ static inline bool mrw_frames_are_inline(const struct mrw_frames *frames)
 }
 
 /* vma.c */
-int mrw_vmas_check(const struct mrw_watch *watch, bool late, bool *shared_hugetlb);
-int mrw_vma_look_up(unsigned long addr, unsigned long count, unsigned long old_pfn,
+int mrw_vmas_check(const struct mrw_watch *watch, bool late, u8 *kinds);
+int mrw_vma_look_up(unsigned long addr, unsigned long count, unsigned long old_pfn, bool may_fault,
 		    struct page **pages);
+int mrw_vmas_check_remapped(struct mrw_span span);
 
 /* pages.c */
 int mrw_pages_module_init(void);

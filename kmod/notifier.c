@@ -131,29 +131,40 @@ void mrw_announce(struct mrw_context *ctx)
 		wake_up_interruptible_poll(&ctx->readers, EPOLLIN | EPOLLRDNORM);
 }
 
-/*
- * Shared hugetlb is special twice. mprotect() can drop its shared page tables,
- * after which a hole is punched without a word to us. And an unmap of one page
- * may be reported for the whole gigabyte around it, so the frames must decide.
- */
+/* Spoils what arming has learnt so far: frames, or for a plain watch only VMAs. */
+static void disturb(struct mrw_watch *watch, enum change change)
+{
+	if (change == CHANGE_PROTECTION)
+		watch->reprotected = watch->pinned;
+	else if (watch->pinned || change != CHANGE_PAGES)
+		watch->changes++;
+}
+
+static bool is_fatal(const struct mrw_watch *watch, enum change change)
+{
+	/* Discarding one page of it may be reported as an unmap of the gigabyte around. */
+	if (change == CHANGE_UNMAP && (watch->kinds & MRW_KIND_SHARED_HUGETLB))
+		return !watch->pinned;
+	return !watch->pinned || change == CHANGE_UNMAP || change == CHANGE_EXIT;
+}
+
 static void apply_change(struct mrw_context *ctx, struct mrw_watch *watch, struct mrw_span span,
 			 enum change change)
 {
-	if (change == CHANGE_PROTECTION && !watch->shared_hugetlb) {
-		watch->reprotected = true;
+	if (watch->state == MRW_ARMING) {
+		disturb(watch, change);
 		return;
 	}
-
-	watch->changes++;
-	if (watch->state == MRW_ARMING)
+	if (change == CHANGE_PROTECTION && !mrw_protection_matters(watch->kinds))
 		return;
 
-	if (!watch->pinned || change == CHANGE_EXIT ||
-	    (change == CHANGE_UNMAP && !watch->shared_hugetlb)) {
+	watch->changes++;
+	if (is_fatal(watch, change)) {
 		mrw_watch_revoke(ctx, watch, MRW_DEAD);
 		return;
 	}
 
+	watch->unmapped |= change == CHANGE_UNMAP;
 	watch->touched_start = min(watch->touched_start, max(span.start, watch->start));
 	watch->touched_last = max(watch->touched_last, min(span.last, watch->last));
 	if (watch->state == MRW_VALID)
@@ -171,10 +182,12 @@ static noinline void revoke_and_unlock(struct mrw_context *ctx, struct mrw_watch
 	__releases(&ctx->lock)
 {
 	unsigned long from = span.start;
-	unsigned int visited = 0;
+	unsigned int visited = 0, covering = 0;
 	struct mrw_watch *next;
 
 	for (; watch; watch = next) {
+		if (watch->start <= from)
+			covering++;
 		if (watch->start <= from || ++visited <= REVOKE_BATCH) {
 			next = mrw_tree_iter_next(watch, from, span.last);
 			apply_change(ctx, watch, span, change);
@@ -190,6 +203,9 @@ static noinline void revoke_and_unlock(struct mrw_context *ctx, struct mrw_watch
 	}
 	spin_unlock(&ctx->lock);
 	mrw_announce(ctx);
+	/* The next context may have as many. */
+	if (may_sleep && covering + visited > REVOKE_BATCH)
+		cond_resched();
 }
 
 static __always_inline void invalidate_and_unlock(struct mrw_context *ctx,

@@ -3,7 +3,6 @@
  * Memory that user space maps. Pages are mapped by faults alone, so fork()
  * copies no page table entry and a child has to ask for itself.
  */
-#include "compat.h"
 #include "internal.h"
 
 /* What another address space sees in place of words. */

@@ -13,7 +13,9 @@ int mrw_probe(struct vm_area_struct *vma, struct page *page);
 
 int mrw_probe(struct vm_area_struct *vma, struct page *page)
 {
-#if defined(PROBE_FOLL_NOFAULT)
+#if defined(PROBE_ANON_EXCLUSIVE)
+	return PageAnonExclusive(page);
+#elif defined(PROBE_FOLL_NOFAULT)
 	return FOLL_NOFAULT;
 #elif defined(PROBE_PAGE_TYPE_KMEMCG)
 	return PageKmemcg(page);

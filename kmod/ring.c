@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* The event ring. A consumer that writes nonsense loses its own events and no more. */
+#include <linux/sched/signal.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 #include <linux/vmalloc.h>
@@ -22,7 +23,7 @@ int mrw_ring_init(struct mrw_ring *ring, struct mrw_pages *store, u32 capacity)
 	pages = kvmalloc_array(count, sizeof(*pages), GFP_KERNEL_ACCOUNT);
 	if (!pages)
 		return -ENOMEM;
-	for (i = 0; i < count; i++) {
+	for (i = 0; i < count && !fatal_signal_pending(current); i++) {
 		pages[i] = mrw_pages_get(store, i);
 		if (!pages[i])
 			break;
@@ -32,7 +33,7 @@ int mrw_ring_init(struct mrw_ring *ring, struct mrw_pages *store, u32 capacity)
 		base = vmap(pages, count, VM_MAP, PAGE_KERNEL);
 	kvfree(pages);
 	if (!base)
-		return -ENOMEM;
+		return fatal_signal_pending(current) ? -EINTR : -ENOMEM;
 
 	ring->consumer = base;
 	ring->shared = base + MRW_RING_PAGE * PAGE_SIZE;
@@ -43,7 +44,6 @@ int mrw_ring_init(struct mrw_ring *ring, struct mrw_pages *store, u32 capacity)
 void mrw_ring_destroy(struct mrw_ring *ring)
 {
 	vunmap(ring->consumer);
-	ring->consumer = NULL;
 }
 
 static struct mrwatch_event *event_at(struct mrw_ring *ring, u64 position)

@@ -5,7 +5,6 @@
 #include <linux/magic.h>
 #include <linux/memory_hotplug.h>
 
-#include "compat.h"
 #include "internal.h"
 
 static struct vm_area_struct *vma_at(unsigned long addr)
@@ -28,42 +27,63 @@ static bool is_shmem(const struct vm_area_struct *vma)
 	return S_ISREG(inode->i_mode) && inode->i_sb->s_magic == TMPFS_MAGIC;
 }
 
-static int check_vma(struct vm_area_struct *vma, bool late, bool *shared_hugetlb)
+static int check_each_vma(struct mrw_span span, int (*check)(struct vm_area_struct *vma, u8 *kinds),
+			  u8 *kinds)
 {
-	if (!vma)
-		return -EFAULT;
-	/* GPU memory is mapped like this, or has only its addresses reserved. */
-	if ((vma->vm_flags & (VM_IO | VM_PFNMAP | VM_MIXEDMAP)) || !vma_is_accessible(vma))
-		return -EMEDIUMTYPE;
-	if (!is_shared(vma))
-		return 0;
-
-	if (is_vm_hugetlb_page(vma))
-		*shared_hugetlb = true;
-	/* A page that was paged out since it was pinned can leave its file unreported. */
-	else if (late && !is_shmem(vma))
-		return -EMEDIUMTYPE;
-	return 0;
-}
-
-/* Is the whole range mapped, and will the kernel report every change to it? */
-int mrw_vmas_check(const struct mrw_watch *watch, bool late, bool *shared_hugetlb)
-{
-	unsigned long addr = watch->start;
+	struct vm_area_struct *vma;
+	unsigned long addr;
 	int err = 0;
 
 	if (mmap_read_lock_killable(current->mm))
 		return -EINTR;
-	while (addr < watch->last) {
-		struct vm_area_struct *vma = vma_at(addr);
-
-		err = check_vma(vma, late, shared_hugetlb);
+	for (addr = span.start; addr < span.last; addr = vma->vm_end) {
+		vma = vma_at(addr);
+		err = vma ? check(vma, kinds) : -EFAULT;
 		if (err)
 			break;
-		addr = vma->vm_end;
 	}
 	mmap_read_unlock(current->mm);
 	return err;
+}
+
+static int check_watchable(struct vm_area_struct *vma, u8 *kinds)
+{
+	/* GPU memory is mapped like this, or has only its addresses reserved. */
+	if ((vma->vm_flags & (VM_IO | VM_PFNMAP | VM_MIXEDMAP)) || !vma_is_accessible(vma))
+		return -EMEDIUMTYPE;
+	if (!is_shared(vma))
+		*kinds |= MRW_KIND_PRIVATE;
+	else if (is_vm_hugetlb_page(vma))
+		*kinds |= MRW_KIND_SHARED_HUGETLB;
+	return 0;
+}
+
+static int check_watchable_late(struct vm_area_struct *vma, u8 *kinds)
+{
+	/* A page that was paged out since it was pinned can leave its file unreported. */
+	if (is_shared(vma) && !is_vm_hugetlb_page(vma) && !is_shmem(vma))
+		return -EMEDIUMTYPE;
+	return check_watchable(vma, kinds);
+}
+
+/* Is the whole range mapped, and will the kernel report every change to it? */
+int mrw_vmas_check(const struct mrw_watch *watch, bool late, u8 *kinds)
+{
+	return check_each_vma((struct mrw_span){ watch->start, watch->last },
+			      late ? check_watchable_late : check_watchable, kinds);
+}
+
+static int check_shared_hugetlb(struct vm_area_struct *vma, u8 *kinds)
+{
+	return is_shared(vma) && is_vm_hugetlb_page(vma) ? 0 : -ESTALE;
+}
+
+/* After an unmap the same frames could be back in a private mapping, which is no match. */
+int mrw_vmas_check_remapped(struct mrw_span span)
+{
+	int err = check_each_vma(span, check_shared_hugetlb, NULL);
+
+	return err == -EFAULT ? -ESTALE : err;
 }
 
 /*
@@ -84,31 +104,47 @@ static bool may_come_back(struct vm_area_struct *vma, unsigned long pfn)
 }
 
 /*
- * For an address at which fast GUP found nothing. Gets up to @count pages that
- * are mapped after all (PROT_NONE or NUMA hinting), and faults nothing in.
- * Otherwise returns 0 if a fault might bring @old_pfn back, or else -ESTALE.
+ * For an address at which fast GUP found nothing. Returns how many pages it got
+ * after all, or 0 if only a fault could tell, or -ESTALE if @old_pfn is gone.
+ *
+ * It faults only where that could bring @old_pfn back, and it looks through any
+ * protection, as a watch that is not suspect does.
  */
-int mrw_vma_look_up(unsigned long addr, unsigned long count, unsigned long old_pfn,
+int mrw_vma_look_up(unsigned long addr, unsigned long count, unsigned long old_pfn, bool may_fault,
 		    struct page **pages)
 {
-	bool may_peek = false, hope = false;
+	unsigned int flags = FOLL_FORCE;
 	struct vm_area_struct *vma;
-	long got = 0;
+	bool hugetlb, hope;
+	long got;
 
 	if (mmap_read_lock_killable(current->mm))
 		return -EINTR;
 	vma = vma_at(addr);
-	if (vma) {
-		/* Older kernels fault hugetlb in even when told not to. */
-		may_peek = !is_vm_hugetlb_page(vma);
-		hope = may_come_back(vma, old_pfn);
-		count = min(count, (vma->vm_end - addr) >> PAGE_SHIFT);
+	if (!vma) {
+		mmap_read_unlock(current->mm);
+		return -ESTALE;
 	}
+	hugetlb = is_vm_hugetlb_page(vma);
+	hope = may_come_back(vma, old_pfn);
+	count = min(count, (vma->vm_end - addr) >> PAGE_SHIFT);
+	/* A page that the next write would replace is as good as gone. */
+	if (MRW_COW_BREAKS_PINS && !is_shared(vma) && (vma->vm_flags & VM_WRITE))
+		flags = FOLL_WRITE;
 	mmap_read_unlock(current->mm);
 
-	if (may_peek)
-		got = mrw_peek_pages(addr, count, pages);
+	/* Older kernels fault hugetlb in even when told not to. */
+	if (hugetlb)
+		got = get_user_pages_fast_only(addr, count, flags & FOLL_WRITE, pages);
+	else
+		got = mrw_peek_pages(addr, count, flags, pages);
 	if (got > 0)
 		return got;
-	return hope ? 0 : -ESTALE;
+	if (!hope)
+		return -ESTALE;
+	if (!may_fault)
+		return 0;
+
+	got = get_user_pages_unlocked(addr, count, pages, flags);
+	return got > 0 ? got : mrw_gup_error(got, -ESTALE);
 }

@@ -25,6 +25,7 @@ static void set_word(struct mrw_context *ctx, struct mrw_watch *watch, u64 value
 static void issue_token(struct mrw_context *ctx, struct mrw_watch *watch)
 {
 	watch->state = MRW_VALID;
+	watch->unmapped = false;
 	watch->touched_start = ULONG_MAX;
 	watch->touched_last = 0;
 	watch->token = ++ctx->last_token;
@@ -166,18 +167,17 @@ static int check_page_cap(struct mrw_context *ctx, const struct mrw_watch *watch
 	return 0;
 }
 
-static int inspect(struct mrw_context *ctx, struct mrw_watch *watch, u32 flags,
-		   bool *shared_hugetlb)
+static int inspect(struct mrw_context *ctx, struct mrw_watch *watch, u32 flags, u8 *kinds)
 {
 	int err;
 
 	if (!watch->pinned)
-		return mrw_vmas_check(watch, flags & MRWATCH_WATCH_LATE, shared_hugetlb);
+		return mrw_vmas_check(watch, flags & MRWATCH_WATCH_LATE, kinds);
 
-	err = mrw_frames_record(ctx, watch, flags & MRWATCH_WATCH_WRITE, shared_hugetlb);
+	err = mrw_frames_record(ctx, watch, flags & MRWATCH_WATCH_WRITE, kinds);
 	/* Tell device memory, which an adapter may still accept, from a bad range. */
 	if (err == -EFAULT)
-		return mrw_vmas_check(watch, false, shared_hugetlb) ?: err;
+		return mrw_vmas_check(watch, false, kinds) ?: err;
 	return err;
 }
 
@@ -188,8 +188,8 @@ static int inspect_undisturbed(struct mrw_context *ctx, struct mrw_watch *watch,
 	int attempt;
 
 	for (attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
-		bool shared_hugetlb = false;
 		unsigned long changes;
+		u8 kinds = 0;
 		int err;
 
 		err = mrw_wait_settled(ctx, watch);
@@ -199,15 +199,19 @@ static int inspect_undisturbed(struct mrw_context *ctx, struct mrw_watch *watch,
 		watch->reprotected = false;
 
 		spin_unlock(&ctx->lock);
-		err = inspect(ctx, watch, flags, &shared_hugetlb);
+		err = inspect(ctx, watch, flags, &kinds);
 		mrw_gate(MRW_GATE_ARM, watch->start, watch->last);
 		spin_lock(&ctx->lock);
+		/* A plain watch counts only unmaps, so others may be in flight unseen. */
+		if (!err && !watch->pinned)
+			err = mrw_wait_settled(ctx, watch);
 		if (err)
 			return err;
 
-		if ((watch->changes == changes && !(shared_hugetlb && watch->reprotected)) ||
-		    mrw_broken(skip_sequence_check)) {
-			watch->shared_hugetlb = shared_hugetlb;
+		if (watch->reprotected && mrw_protection_matters(kinds))
+			continue;
+		if (watch->changes == changes || mrw_broken(skip_sequence_check)) {
+			watch->kinds = kinds;
 			return 0;
 		}
 	}
@@ -249,7 +253,6 @@ static int arm(struct mrw_context *ctx, struct mrwatch_watch *req, struct mrw_sp
 	watch->last = span.last;
 	watch->state = MRW_ARMING;
 	watch->pinned = req->flags & MRWATCH_WATCH_PINNED;
-	watch->shared_hugetlb = false;
 	watch->users = 1;
 	watch->addr = req->addr;
 	watch->length = req->length;
@@ -300,6 +303,7 @@ static int settle_suspect(struct mrw_context *ctx, struct mrw_watch *watch, bool
 	for (attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
 		struct mrw_span touched;
 		unsigned long changes;
+		bool unmapped;
 		int err;
 
 		err = mrw_wait_settled(ctx, watch);
@@ -308,10 +312,14 @@ static int settle_suspect(struct mrw_context *ctx, struct mrw_watch *watch, bool
 		if (err)
 			return err;
 		changes = watch->changes;
+		unmapped = watch->unmapped;
 		touched = (struct mrw_span){ watch->touched_start, watch->touched_last };
 
 		spin_unlock(&ctx->lock);
-		err = mrw_frames_compare(watch, touched, may_fault);
+		if (unmapped)
+			err = mrw_vmas_check_remapped(touched);
+		if (!err)
+			err = mrw_frames_compare(watch, touched, may_fault);
 		mrw_gate(MRW_GATE_REVALIDATE, watch->start, watch->last);
 		spin_lock(&ctx->lock);
 		if (watch->state != MRW_SUSPECT)
