@@ -4,8 +4,8 @@
  *
  * Always taking the union would register an array again for every window that
  * slides over it. So a miss earns credit for the bytes it asked for, and a
- * merge spends credit on the bytes it registers beyond them: merging at most
- * doubles the bytes registered, in any order of access.
+ * merge spends credit on the bytes it registers beyond them: in any order of
+ * access, the bytes cached over time are at most twice those that misses asked for.
  *
  * Only regions with the same access are joined, and only while they are valid,
  * so no page is opened in a way that nobody asked for.
@@ -14,11 +14,17 @@
 #include "safeguard.h"
 
 /*
- * Spending credit as it comes would leave a chain of equal regions, none able
- * to pay for the next. So a merge takes a whole chain, or else at least this
- * many regions of which none outweighs the rest.
+ * Credit pays for registering each byte about once more, and spending it as it
+ * comes would leave many small regions, none able to pay for the next. So most
+ * merges wait for this many regions, of which none outweighs the rest.
  */
-#define LEAST_PARTIAL_MERGE 8
+#define MANY_REGIONS 16
+
+struct rules {
+	const struct mrw_index_list *list;
+	uint64_t max_bytes;
+	bool thrifty; /* the cache has many regions */
+};
 
 enum side {
 	BELOW,
@@ -41,9 +47,10 @@ static struct mrw_entry *next_in_chain(const struct mrw_index_list *list, enum s
 }
 
 /* Widen the miss on one side, and return what is left of @credit. */
-static uint64_t extend(const struct mrw_index_list *list, struct mrw_miss *miss, enum side side,
-		       uint64_t credit, uint64_t max_bytes)
+static uint64_t extend(const struct rules *rules, struct mrw_miss *miss, enum side side,
+		       uint64_t credit)
 {
+	const struct mrw_index_list *list = rules->list;
 	size_t first = miss->nr_neighbours, count = 0, largest = 0, total = 0;
 	size_t base = mrw_range_len(miss->merged);
 	struct mrw_range reach = miss->merged;
@@ -51,6 +58,7 @@ static uint64_t extend(const struct mrw_index_list *list, struct mrw_miss *miss,
 	struct mrw_entry *entry = next_in_chain(list, side, miss->asked.start, reach);
 
 	while (entry && count < MRW_MERGE_REACH) {
+		bool worthwhile;
 		size_t len;
 
 		miss->neighbours[first + count].entry = entry;
@@ -64,13 +72,15 @@ static uint64_t extend(const struct mrw_index_list *list, struct mrw_miss *miss,
 		if (entry->end > reach.end)
 			reach.end = entry->end;
 		len = mrw_range_len(reach);
-		if (len > max_bytes)
+		if (len > rules->max_bytes)
 			break;
 
 		entry = next_in_chain(list, side, entry->start, reach);
 		if (len - base > credit)
 			continue;
-		if (!entry || (count >= LEAST_PARTIAL_MERGE && largest <= total / 2)) {
+		/* A whole chain need not wait, if the result could pay for itself again. */
+		worthwhile = !entry && (!rules->thrifty || credit - (len - base) >= len);
+		if (worthwhile || (count >= MANY_REGIONS && largest <= total / 2)) {
 			miss->merged = reach;
 			miss->nr_neighbours = first + count;
 			left = credit - (len - base);
@@ -81,18 +91,20 @@ static uint64_t extend(const struct mrw_index_list *list, struct mrw_miss *miss,
 
 void mrw_plan_merge(struct mrw_cache *cache, struct mrw_miss *miss, unsigned int access)
 {
-	const struct mrw_index_list *list = mrw_index_list(&cache->index, access);
-	uint64_t max_bytes = load_relaxed(&cache->budget->limit.bytes);
-	uint64_t credit = mrw_range_len(miss->asked);
+	struct rules rules;
 
 	miss->merged = miss->asked;
 	miss->nr_neighbours = 0;
-	if (!cache->merge || !list)
+	if (!cache->merge || !cache->cached.regions)
 		return;
+	rules.list = mrw_index_list(&cache->index, access);
+	if (!rules.list)
+		return;
+	rules.thrifty = cache->cached.regions >= MANY_REGIONS;
+	rules.max_bytes = load_relaxed(&cache->budget->limit.bytes);
 	if (cache->backend.max_region_bytes)
-		max_bytes = mrw_min(max_bytes, cache->backend.max_region_bytes);
-	credit = extend(list, miss, BELOW, credit, max_bytes);
-	extend(list, miss, ABOVE, credit, max_bytes);
+		rules.max_bytes = mrw_min(rules.max_bytes, cache->backend.max_region_bytes);
+	extend(&rules, miss, ABOVE, extend(&rules, miss, BELOW, mrw_range_len(miss->asked)));
 }
 
 /* If not, a neighbour's addresses may by now belong to something else. */
