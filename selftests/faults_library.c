@@ -152,7 +152,7 @@ static int use_a_monitor(void)
 	return 0;
 }
 
-/* Only the allocations of the misses that make the pool and the hints grow. */
+/* Only the allocations of the misses that make the pool, the index and the hints grow. */
 static int grow_a_cache(void)
 {
 	long nth = countdown;
@@ -161,7 +161,7 @@ static int grow_a_cache(void)
 	countdown = 0;
 	CHECK(!ledger_open(&ledger, (struct mrw_cache_opts){ .mode = MRW_MODE_MANUAL }));
 	for (size_t page = 0; page < MANY; page++) {
-		bool grows = page == 511 || page == 1024;
+		bool grows = page == 0 || page == 511 || page == 1024;
 		int err;
 
 		countdown = grows ? nth : 0;

@@ -1,16 +1,5 @@
 // SPDX-License-Identifier: MIT
 #include "cache/entry.h"
-#include "wiped.h"
-
-#define FIRST_CHUNK_SIZE (64UL << 10)
-#define LARGEST_CHUNK_SIZE (4UL << 20)
-
-struct mrw_entry_chunk {
-	struct mrw_entry_chunk *older;
-	size_t size;
-	/* Both lines of an entry then come in one adjacent-line prefetch. */
-	struct mrw_entry entries[] __attribute__((aligned(2 * MRW_CACHE_LINE)));
-};
 
 void mrw_entry_pool_init(struct mrw_entry_pool *pool)
 {
@@ -19,30 +8,7 @@ void mrw_entry_pool_init(struct mrw_entry_pool *pool)
 
 void mrw_entry_pool_destroy(struct mrw_entry_pool *pool)
 {
-	while (pool->chunks) {
-		struct mrw_entry_chunk *chunk = pool->chunks;
-
-		pool->chunks = chunk->older;
-		mrw_wiped_free(chunk, chunk->size);
-	}
-}
-
-static bool add_chunk(struct mrw_entry_pool *pool)
-{
-	size_t size = pool->chunks ? 2 * pool->chunks->size : FIRST_CHUNK_SIZE;
-	struct mrw_entry_chunk *chunk;
-
-	if (size > LARGEST_CHUNK_SIZE)
-		size = LARGEST_CHUNK_SIZE;
-	chunk = mrw_wiped_alloc(size);
-	if (!chunk)
-		return false;
-	chunk->size = size;
-	chunk->older = pool->chunks;
-	pool->chunks = chunk;
-	pool->fresh = chunk->entries;
-	pool->nr_fresh = (size - sizeof(*chunk)) / sizeof(struct mrw_entry);
-	return true;
+	mrw_arena_destroy(&pool->arena);
 }
 
 struct mrw_entry *mrw_entry_alloc(struct mrw_entry_pool *pool, struct mrw_cache *cache)
@@ -55,12 +21,10 @@ struct mrw_entry *mrw_entry_alloc(struct mrw_entry_pool *pool, struct mrw_cache 
 		cds_list_del(&entry->link);
 		return entry;
 	}
-	if (!pool->nr_fresh && !add_chunk(pool))
+	entry = mrw_arena_alloc(&pool->arena, sizeof(*entry));
+	if (!entry)
 		return NULL;
-
-	pool->nr_fresh--;
-	entry = pool->fresh++;
-	entry->counted.entry = entry;
+	entry->counted.entry = MRW_REGION_COUNTED;
 	entry->token = MRW_NO_TOKEN;
 	entry->word = &dead_word;
 	entry->cache = cache;

@@ -8,9 +8,12 @@
 #define MRW_ENTRY_H
 
 #include <mrwatch/cache.h>
+#include <urcu/compiler.h>
 #include <urcu/list.h>
 
+#include "cache/arena.h"
 #include "compiler.h"
+#include "tsan.h"
 
 /* The token of every entry that is not cached. No word ever holds it. */
 #define MRW_NO_TOKEN UINT64_MAX
@@ -25,10 +28,36 @@ enum mrw_entry_state {
 	MRW_ENTRY_RETIRED, /* out of the index, and perhaps still held */
 };
 
-/* A slot of some thread's lane, or the first field of the entry itself. */
+/*
+ * A slot of some thread's lane, or the first field of the entry itself. It has
+ * an entry or one of the marks below, and reads as NULL in a forked child.
+ */
 struct mrw_region {
 	struct mrw_entry *entry;
 };
+
+#define MRW_REGION_FREE ((struct mrw_entry *)2)
+#define MRW_REGION_COUNTED ((struct mrw_entry *)4)
+
+static inline bool mrw_is_entry(const struct mrw_entry *entry_or_mark)
+{
+	return (uintptr_t)entry_or_mark > (uintptr_t)MRW_REGION_COUNTED;
+}
+
+/*
+ * As under a seqlock, a hit reads fields that may be changing, and believes them
+ * only if the token is the same after mrw_end_peeking(). An atomic load would
+ * cost an instruction more each, and a barrier each on some machines.
+ */
+#if defined(MRW_TSAN_BUILD) || defined(__SANITIZE_THREAD__)
+#define MRW_ATOMICS_ONLY
+#define mrw_peek(p) load_acquire(p)
+#define mrw_end_peeking() ((void)0)
+#else
+#define mrw_peek(p) (*(p))
+/* Pairs with the release stores that fill in a reused entry. */
+#define mrw_end_peeking() __atomic_thread_fence(__ATOMIC_ACQUIRE)
+#endif
 
 struct mrw_entry {
 	/* What a hit reads. Only @referenced is written, once per eviction lap. */
@@ -59,9 +88,7 @@ _Static_assert(sizeof(void *) != 8 || sizeof(struct mrw_entry) == 2 * MRW_CACHE_
 
 struct mrw_entry_pool {
 	struct cds_list_head free;
-	struct mrw_entry_chunk *chunks; /* newest first */
-	struct mrw_entry *fresh;
-	size_t nr_fresh;
+	struct mrw_arena arena;
 };
 
 /* All under the cache's lock. */
@@ -87,14 +114,21 @@ static inline bool mrw_entry_valid(const struct mrw_entry *entry)
 	return mrw_entry_word(entry) == token;
 }
 
+static inline bool mrw_entry_permits(const struct mrw_entry *entry, unsigned int access)
+{
+	if (likely(access == mrw_peek(&entry->access)))
+		return true;
+	/* Reading it again is cheaper than keeping it in a register. */
+	compiler_barrier();
+	return (access | mrw_peek(&entry->permissions)) == mrw_peek(&entry->access);
+}
+
 /* False for an empty or wrapping range. */
 static inline bool mrw_entry_serves(const struct mrw_entry *entry, uintptr_t addr, size_t len,
 				    unsigned int access)
 {
-	uintptr_t end = load_acquire(&entry->end);
-
-	return addr >= load_acquire(&entry->start) && addr < end && len - 1 < end - addr &&
-	       (access | load_acquire(&entry->permissions)) == load_acquire(&entry->access);
+	return likely(addr >= mrw_peek(&entry->start)) && likely(addr + len > addr) &&
+	       likely(addr + len <= mrw_peek(&entry->end)) && mrw_entry_permits(entry, access);
 }
 
 #endif /* MRW_ENTRY_H */

@@ -15,19 +15,19 @@ static size_t table_hints(unsigned int number)
 
 static size_t table_bytes(unsigned int number)
 {
-	return table_hints(number) * sizeof(struct mrw_entry *);
+	return sizeof(struct mrw_hint_table) + table_hints(number) * sizeof(struct mrw_entry *);
 }
 
 static int grow(struct mrw_hints *hints)
 {
 	unsigned int number = hints->nr_tables;
-	struct mrw_entry **table = mrw_wiped_alloc(table_bytes(number));
+	struct mrw_hint_table *table = mrw_wiped_alloc(table_bytes(number));
 
 	if (!table)
 		return -ENOMEM;
+	table->size = table_hints(number);
 	hints->tables[hints->nr_tables++] = table;
 	store_release(&hints->table, table);
-	store_release(&hints->shift, 64 - FIRST_TABLE_BITS - number);
 	/* A reader still on the old table finds it empty. */
 	if (number)
 		madvise(hints->tables[number - 1], table_bytes(number - 1), MADV_DONTNEED);
@@ -45,26 +45,74 @@ void mrw_hints_destroy(struct mrw_hints *hints)
 		mrw_wiped_free(hints->tables[i], table_bytes(i));
 }
 
-void mrw_hints_set(struct mrw_hints *hints, uintptr_t addr, struct mrw_entry *entry, bool displace)
+/* The way that points at @entry, or else one that is of no use, or else MRW_HINT_WAYS. */
+static unsigned int way_for(struct mrw_hint_set set, const struct mrw_entry *entry)
 {
+	unsigned int spare = MRW_HINT_WAYS;
+
 	for (unsigned int way = 0; way < MRW_HINT_WAYS; way++) {
-		struct mrw_entry **hint = mrw_hint(hints, addr, way);
-		const struct mrw_entry *old = load_acquire(hint);
+		const struct mrw_entry *old = load_acquire(mrw_hint(set, way));
 
 		if (old == entry)
-			return;
-		if (!old || load_relaxed(&old->token) == MRW_NO_TOKEN) {
-			store_release(hint, entry);
-			return;
-		}
+			return way;
+		if (spare == MRW_HINT_WAYS && (!old || load_relaxed(&old->token) == MRW_NO_TOKEN))
+			spare = way;
 	}
-	if (!displace)
-		return;
-	/* Move the others along, so that the way that loses is the oldest. */
-	for (unsigned int way = MRW_HINT_WAYS - 1; way; way--)
-		store_release(mrw_hint(hints, addr, way),
-			      load_acquire(mrw_hint(hints, addr, way - 1)));
-	store_release(mrw_hint(hints, addr, 0), entry);
+	return spare;
+}
+
+/* The other ways are the homes of other keys, so this disturbs only one. */
+static void take_home(struct mrw_hint_set set, unsigned int way, struct mrw_entry *entry)
+{
+	/* In a full set the victim varies, or no hint there could outlast the next. */
+	if (way == MRW_HINT_WAYS)
+		way = ((uintptr_t)entry / sizeof(*entry) * 0x9e3779b9U >> 16) % MRW_HINT_WAYS;
+	store_release(mrw_hint(set, way), load_acquire(mrw_hint(set, 0)));
+	store_release(mrw_hint(set, 0), entry);
+}
+
+static void add(struct mrw_hint_set set, struct mrw_entry *entry, bool displace)
+{
+	unsigned int way = way_for(set, entry);
+
+	if (way == MRW_HINT_WAYS) {
+		if (displace)
+			take_home(set, way, entry);
+	} else if (load_relaxed(mrw_hint(set, way)) != entry) {
+		store_release(mrw_hint(set, way), entry);
+	}
+}
+
+void mrw_hints_set(struct mrw_hints *hints, uintptr_t addr, struct mrw_entry *entry, bool displace)
+{
+	add(mrw_hint_set(hints, addr, 0), entry, displace);
+}
+
+/* The scale at which a key spans more than half of @len, and at most twice it. */
+static unsigned int scale_for(size_t len)
+{
+	unsigned int scale = 0;
+
+	while (mrw_hint_key(len, scale) > 1)
+		scale++;
+	return scale;
+}
+
+void mrw_hints_cover(struct mrw_hints *hints, uintptr_t addr, struct mrw_entry *entry)
+{
+	unsigned int scale = scale_for(mrw_entry_len(entry));
+
+	if (scale && !(load_relaxed(&hints->scales) & 1U << scale))
+		__atomic_fetch_or(&hints->scales, 1U << scale, __ATOMIC_RELAXED);
+	add(mrw_hint_set(hints, addr, scale), entry, true);
+}
+
+void mrw_hints_promote(struct mrw_hints *hints, uintptr_t addr, struct mrw_entry *entry)
+{
+	struct mrw_hint_set set = mrw_hint_set(hints, addr, 0);
+
+	if (load_relaxed(mrw_hint(set, 0)) != entry)
+		take_home(set, way_for(set, entry), entry);
 }
 
 void mrw_hints_fit(struct mrw_hints *hints, struct cds_list_head *cached, uint64_t nr_cached)

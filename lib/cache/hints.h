@@ -1,8 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A hash table from an address to the entry that last served it, in front of
- * the index. A hint proves nothing, so anyone may write one and nobody needs to
+ * A hash table from an address to an entry that has served it, in front of the
+ * index. A hint proves nothing, so anyone may write one and nobody needs to
  * remove one. Tables stay mapped until the cache is destroyed.
+ *
+ * The key is the address less its low bits. Scale 0 keeps all but 12 of them,
+ * and each further scale two fewer, so that three hints of the right scale
+ * cover an entry of any size.
  */
 #ifndef MRW_HINTS_H
 #define MRW_HINTS_H
@@ -10,33 +14,58 @@
 #include "cache/entry.h"
 
 #define MRW_HINT_WAYS 4
-#define MRW_HINT_GRANULE_SHIFT 12
 #define MRW_HINT_TABLES 16
 
-struct mrw_hints {
-	struct mrw_entry **table;
-	unsigned int shift; /* 64 less the log of the table's size */
-	unsigned int nr_tables;
-	struct mrw_entry **tables[MRW_HINT_TABLES];
+struct mrw_hint_table {
+	uint64_t size; /* constant, but reads as 0 once the table is outgrown */
+	struct mrw_entry *hints[] __attribute__((aligned(MRW_CACHE_LINE)));
 };
 
-/* Way 0 is the only one that the fastest path looks at. */
-static inline struct mrw_entry **mrw_hint(const struct mrw_hints *hints, uintptr_t addr,
-					  unsigned int way)
-{
-	/* Fibonacci hashing keeps evenly spaced buffers apart. */
-	uint64_t hash = (uint64_t)(addr >> MRW_HINT_GRANULE_SHIFT) * 0x9e3779b97f4a7c15ULL;
-	/* Pairs with grow(): the table is at least as large as this says. */
-	size_t home = hash >> load_acquire(&hints->shift);
+struct mrw_hints {
+	struct mrw_hint_table *table;
+	uint32_t scales; /* a bit for each scale but 0 that was ever used */
+	unsigned int nr_tables;
+	struct mrw_hint_table *tables[MRW_HINT_TABLES];
+};
 
-	return &load_acquire(&hints->table)[home ^ way];
+/* Way 0 is the key's home, and the only one that the fastest path looks at. */
+struct mrw_hint_set {
+	struct mrw_entry **hints;
+	size_t home;
+};
+
+static inline uintptr_t mrw_hint_key(uintptr_t addr, unsigned int scale)
+{
+	return addr >> 12 >> 2 * scale;
+}
+
+static inline struct mrw_hint_set mrw_hint_set(const struct mrw_hints *hints, uintptr_t addr,
+					       unsigned int scale)
+{
+	/* Pairs with grow(). */
+	struct mrw_hint_table *table = load_acquire(&hints->table);
+	/* Fibonacci hashing keeps evenly spaced buffers apart. */
+	uint32_t hash = (uint32_t)mrw_hint_key(addr, scale) * 0x9e3779b9U;
+
+	return (struct mrw_hint_set){ table->hints, hash * table->size >> 32 };
+}
+
+static inline struct mrw_entry **mrw_hint(struct mrw_hint_set set, unsigned int way)
+{
+	return &set.hints[set.home ^ way];
 }
 
 int mrw_hints_init(struct mrw_hints *hints);
 void mrw_hints_destroy(struct mrw_hints *hints);
 
-/* Without @displace, only a way that points at nothing cached is taken. */
+/* At scale 0. Without @displace, only a way that points at nothing cached is taken. */
 void mrw_hints_set(struct mrw_hints *hints, uintptr_t addr, struct mrw_entry *entry, bool displace);
+
+/* At the scale that suits @entry, so that its other addresses find it too. */
+void mrw_hints_cover(struct mrw_hints *hints, uintptr_t addr, struct mrw_entry *entry);
+
+/* Into the home way at scale 0. */
+void mrw_hints_promote(struct mrw_hints *hints, uintptr_t addr, struct mrw_entry *entry);
 
 /* Under the cache's lock: grow to suit the entries on @cached, if possible. */
 void mrw_hints_fit(struct mrw_hints *hints, struct cds_list_head *cached, uint64_t nr_cached);

@@ -6,13 +6,22 @@
  * and reads the token again. A token is never used twice and is withdrawn
  * before the entry changes, so if it is still there, all that was read belongs
  * together, and whoever retires the entry later will see the hold.
+ *
+ * It looks for the entry in the home hint of the address, then in the other
+ * hints, and then in the index.
  */
 #include "cache/internal.h"
 #include "cache/rcu.h"
 #include "safeguard.h"
 
-/* A hint costs other threads a cache line, so a full set changes rarely. */
-#define DISPLACE_EVERY 16
+/*
+ * Moving a hint costs other threads a cache line. So one detour in this many
+ * names a candidate, whose hint moves home only if it comes again.
+ */
+#define DETOURS_PER_CANDIDATE 256
+
+#define noinline __attribute__((noinline))
+#define always_inline inline __attribute__((always_inline))
 
 static inline bool can_hit(const struct mrw_entry *entry, uintptr_t addr, size_t len,
 			   unsigned int access, uint64_t *token)
@@ -48,20 +57,38 @@ static bool hold_counted(struct mrw_entry *entry)
 
 static inline bool confirm_hold(struct mrw_entry *entry, uint64_t token)
 {
+	mrw_end_peeking();
 	if (unlikely(load_acquire(&entry->token) != token) && mrw_safeguard(MRW_RECHECK_AFTER_HOLD))
 		return false;
-	if (unlikely(!load_relaxed(&entry->referenced)))
+	if (unlikely(!mrw_peek(&entry->referenced)))
 		store_relaxed(&entry->referenced, true);
 	return true;
 }
 
 static inline void count_hit(struct mrw_lane *lane)
 {
+#if defined(MRW_ATOMICS_ONLY) || UINTPTR_MAX < UINT64_MAX
 	store_relaxed(&lane->hits, lane->hits + 1);
+#else
+	/* The same store in a third of the instructions. Only statistics read it. */
+	lane->hits++;
+#endif
+}
+
+static always_inline struct mrw_entry *search_set(struct mrw_hint_set set, uintptr_t addr,
+						  size_t len, unsigned int access, uint64_t *token)
+{
+	for (unsigned int way = 0; way < MRW_HINT_WAYS; way++) {
+		struct mrw_entry *entry = load_acquire(mrw_hint(set, way));
+
+		if (can_hit(entry, addr, len, access, token))
+			return entry;
+	}
+	return NULL;
 }
 
 static struct mrw_entry *search_index(struct mrw_cache *cache, uintptr_t addr, size_t len,
-				      unsigned int access)
+				      unsigned int access, uint64_t *token)
 {
 	struct mrw_entry *entry;
 
@@ -70,38 +97,45 @@ static struct mrw_entry *search_index(struct mrw_cache *cache, uintptr_t addr, s
 	mrw_rcu_read_lock();
 	entry = mrw_index_find(&cache->index, addr, len, access);
 	mrw_rcu_read_unlock();
-	return entry;
+	return can_hit(entry, addr, len, access, token) ? entry : NULL;
 }
 
-/* @lane is NULL for a thread that has none. */
-static struct mrw_entry *search(struct mrw_cache *cache, struct mrw_lane *lane, uintptr_t addr,
-				size_t len, unsigned int access, uint64_t *token)
+/* Tries *@scale first, and leaves there the one whose hint served, or -1 if none did. */
+static struct mrw_entry *search(struct mrw_cache *cache, int *scale, uintptr_t addr, size_t len,
+				unsigned int access, uint64_t *token)
 {
-	struct mrw_entry *entry;
+	uint32_t scales = load_relaxed(&cache->hints.scales) | 1;
 
-	for (unsigned int way = 0; way < MRW_HINT_WAYS; way++) {
-		entry = load_acquire(mrw_hint(&cache->hints, addr, way));
-		if (can_hit(entry, addr, len, access, token))
+	for (;;) {
+		struct mrw_hint_set set = mrw_hint_set(&cache->hints, addr, *scale);
+		struct mrw_entry *entry = search_set(set, addr, len, access, token);
+
+		if (entry)
 			return entry;
+		scales &= ~(1U << *scale);
+		*scale = __builtin_ffs((int)scales) - 1;
+		if (!scales)
+			return search_index(cache, addr, len, access, token);
 	}
+}
 
-	entry = lane ? lane->recent : NULL;
-	if (!can_hit(entry, addr, len, access, token)) {
-		entry = search_index(cache, addr, len, access);
-		if (!can_hit(entry, addr, len, access, token))
-			return NULL;
-	}
-	if (lane)
-		lane->recent = entry;
-	mrw_hints_set(&cache->hints, addr, entry, lane && lane->hits % DISPLACE_EVERY == 0);
-	return entry;
+/* True if the address has come often enough to deserve its home hint. */
+static inline bool note_detour(struct mrw_lane *lane, uintptr_t addr)
+{
+	uintptr_t key = mrw_hint_key(addr, 0);
+
+	if (unlikely(key == lane->candidate))
+		return true;
+	if (unlikely(++lane->detours % DETOURS_PER_CANDIDATE == 0))
+		lane->candidate = key;
+	return false;
 }
 
 static struct mrw_lane *joined_lane(struct mrw_cache *cache)
 {
 	struct mrw_lane *lane = mrw_own_lane(&cache->lanes);
 
-	if (likely(lane->next))
+	if (likely(lane->nr_slots))
 		return lane;
 
 	/* Get liburcu's system calls over with, in the thread's first call. */
@@ -124,15 +158,17 @@ struct mrw_region *mrw_try_hit(struct mrw_cache *cache, uintptr_t addr, size_t l
 	struct mrw_entry *entry;
 	struct mrw_lane *lane;
 	uint64_t token;
+	int scale;
 
 	if (!cache->lockless)
 		return NULL;
 	lane = joined_lane(cache);
-	entry = search(cache, lane, addr, len, access, &token);
+	scale = lane ? (int)lane->scale : 0;
+	entry = search(cache, &scale, addr, len, access, &token);
 	if (!entry)
 		return NULL;
 
-	region = lane ? mrw_lane_free_slot(lane) : NULL;
+	region = lane ? mrw_lane_find_slot(lane) : NULL;
 	if (region)
 		hold_in_slot(region, entry);
 	else if (hold_counted(entry))
@@ -144,50 +180,99 @@ struct mrw_region *mrw_try_hit(struct mrw_cache *cache, uintptr_t addr, size_t l
 		return NULL;
 	}
 
-	if (lane)
-		count_hit(lane);
-	else
+	if (scale < 0)
+		mrw_hints_cover(&cache->hints, addr, entry);
+	if (!lane) {
 		add_relaxed(&cache->laneless_hits, 1);
+		return region;
+	}
+	count_hit(lane);
+	if (scale >= 0)
+		lane->scale = scale;
+	if (note_detour(lane, addr)) {
+		lane->candidate = 0;
+		mrw_hints_promote(&cache->hints, addr, entry);
+	}
 	return region;
 }
 
-/* Out of line, so that mrw_get() saves no register. */
-static __attribute__((noinline, cold)) int get_again(struct mrw_cache *cache, void *addr,
-						     size_t len, unsigned int access,
-						     struct mrw_region **region)
+/*
+ * What follows are the commonest cases of mrw_try_hit(). Each function jumps to
+ * the next, so that none has a register to save for another's sake.
+ */
+static noinline __attribute__((cold)) int get_again(struct mrw_cache *cache, void *addr, size_t len,
+						    unsigned int access, struct mrw_region **region,
+						    struct mrw_region *slot)
 {
-	mrw_put(mrw_own_lane(&cache->lanes)->next);
+	mrw_put(slot);
 	return mrw_get_slowly(cache, addr, len, access, region);
 }
 
-/* The commonest case of mrw_try_hit(): the first hint and the first slot. */
-int mrw_get(struct mrw_cache *cache, void *addr, size_t len, unsigned int access,
-	    struct mrw_region **region)
+static always_inline int finish_hit(struct mrw_cache *cache, void *addr, size_t len,
+				    unsigned int access, struct mrw_region **region,
+				    struct mrw_lane *lane, struct mrw_region *slot,
+				    struct mrw_entry *entry, uint64_t token)
 {
-	struct mrw_region *slot;
-	struct mrw_entry *entry;
-	struct mrw_lane *lane;
-	uint64_t token;
-
-	if (unlikely(!cache) || unlikely(!region))
-		goto slowly;
-	lane = mrw_own_lane(&cache->lanes);
-	slot = lane->next; /* NULL in a forked child too */
-	if (unlikely(!slot) || unlikely(load_acquire(&slot->entry)))
-		goto slowly;
-	entry = load_acquire(mrw_hint(&cache->hints, (uintptr_t)addr, 0));
-	if (!can_hit(entry, (uintptr_t)addr, len, access, &token))
-		goto slowly;
-
 	hold_in_slot(slot, entry);
-	if (!confirm_hold(entry, token))
-		return get_again(cache, addr, len, access, region);
+	if (unlikely(!confirm_hold(entry, token)))
+		return get_again(cache, addr, len, access, region, slot);
 	count_hit(lane);
 	*region = slot;
 	return 0;
+}
 
-slowly:
-	return mrw_get_slowly(cache, addr, len, access, region);
+/* The home hint did not serve. Try the scale that served last time. */
+static noinline int get_by_detour(struct mrw_cache *cache, void *addr, size_t len,
+				  unsigned int access, struct mrw_region **region,
+				  struct mrw_lane *lane)
+{
+	struct mrw_hint_set set = mrw_hint_set(&cache->hints, (uintptr_t)addr, lane->scale);
+	struct mrw_region *slot = mrw_lane_next_slot(lane);
+	struct mrw_entry *entry;
+	uint64_t token;
+
+	entry = search_set(set, (uintptr_t)addr, len, access, &token);
+	if (unlikely(!entry) || unlikely(!slot) || note_detour(lane, (uintptr_t)addr))
+		return mrw_get_slowly(cache, addr, len, access, region);
+	return finish_hit(cache, addr, len, access, region, lane, slot, entry, token);
+}
+
+static always_inline int get_into(struct mrw_cache *cache, void *addr, size_t len,
+				  unsigned int access, struct mrw_region **region,
+				  struct mrw_lane *lane, struct mrw_region *slot)
+{
+	struct mrw_hint_set set = mrw_hint_set(&cache->hints, (uintptr_t)addr, 0);
+	struct mrw_entry *entry = load_acquire(mrw_hint(set, 0));
+	uint64_t token;
+
+	if (unlikely(!can_hit(entry, (uintptr_t)addr, len, access, &token)))
+		return get_by_detour(cache, addr, len, access, region, lane);
+	return finish_hit(cache, addr, len, access, region, lane, slot, entry, token);
+}
+
+/* The thread holds other regions. Or it has no lane yet, or this is a forked child. */
+static noinline int get_another(struct mrw_cache *cache, void *addr, size_t len,
+				unsigned int access, struct mrw_region **region,
+				struct mrw_lane *lane)
+{
+	struct mrw_region *slot = mrw_lane_next_slot(lane);
+
+	if (unlikely(!slot))
+		return mrw_get_slowly(cache, addr, len, access, region);
+	return get_into(cache, addr, len, access, region, lane, slot);
+}
+
+int mrw_get(struct mrw_cache *cache, void *addr, size_t len, unsigned int access,
+	    struct mrw_region **region)
+{
+	struct mrw_lane *lane;
+
+	if (unlikely(!cache) || unlikely(!region))
+		return mrw_get_slowly(cache, addr, len, access, region);
+	lane = mrw_own_lane(&cache->lanes);
+	if (unlikely(!mrw_slot_is_free(lane->slots)))
+		return get_another(cache, addr, len, access, region, lane);
+	return get_into(cache, addr, len, access, region, lane, lane->slots);
 }
 
 static bool needs_release(const struct mrw_entry *entry)
@@ -197,7 +282,7 @@ static bool needs_release(const struct mrw_entry *entry)
 }
 
 /* In both of these the hold, until it is dropped, keeps the cache alive. */
-static __attribute__((noinline)) void put_counted(struct mrw_entry *entry)
+static noinline void put_counted(struct mrw_entry *entry)
 {
 	struct mrw_cache *cache = entry->cache;
 	uint32_t refs = load_relaxed(&entry->refs);
@@ -213,16 +298,16 @@ static __attribute__((noinline)) void put_counted(struct mrw_entry *entry)
 	mrw_cache_unlock_and_release(cache);
 }
 
-static __attribute__((noinline)) void put_invalid(struct mrw_region *slot, struct mrw_entry *entry)
+static noinline void put_invalid(struct mrw_region *slot, struct mrw_entry *entry)
 {
 	struct mrw_cache *cache = entry->cache;
 
 	if (!needs_release(entry)) {
-		store_release(&slot->entry, NULL);
+		store_release(&slot->entry, MRW_REGION_FREE);
 		return;
 	}
 	mrw_cache_lock(cache);
-	store_release(&slot->entry, NULL);
+	store_release(&slot->entry, MRW_REGION_FREE);
 	mrw_note_put(cache, entry);
 	mrw_cache_unlock_and_release(cache);
 }
@@ -233,11 +318,10 @@ void mrw_put(struct mrw_region *region)
 
 	if (unlikely(!region))
 		return;
-	entry = load_relaxed(&region->entry); /* NULL in a forked child */
-	if (unlikely(!entry))
-		return;
-	if (unlikely(region == &entry->counted)) {
-		put_counted(entry);
+	entry = load_relaxed(&region->entry);
+	if (unlikely(!mrw_is_entry(entry))) {
+		if (entry == MRW_REGION_COUNTED)
+			put_counted(caa_container_of(region, struct mrw_entry, counted));
 		return;
 	}
 
@@ -245,8 +329,8 @@ void mrw_put(struct mrw_region *region)
 	/* Pairs with mrw_lanes_barrier(): it sees that, or we see its retiring. */
 	compiler_barrier();
 	mrw_race_point(MRW_DURING_PUT);
-	if (likely(mrw_entry_valid(entry)))
-		store_release(&region->entry, NULL);
+	if (likely(mrw_entry_word(entry) == mrw_peek(&entry->token)))
+		store_release(&region->entry, MRW_REGION_FREE);
 	else
 		put_invalid(region, entry);
 }
@@ -256,7 +340,10 @@ static const struct mrw_entry *entry_of(const struct mrw_region *region)
 	static const struct mrw_entry none;
 	const struct mrw_entry *entry = region ? load_relaxed(&region->entry) : NULL;
 
-	return entry ? entry : &none;
+	if (likely(mrw_is_entry(entry)))
+		return entry;
+	return entry == MRW_REGION_COUNTED ? caa_container_of(region, struct mrw_entry, counted) :
+					     &none;
 }
 
 void *mrw_region_handle(const struct mrw_region *region)

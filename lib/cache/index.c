@@ -1,29 +1,31 @@
 // SPDX-License-Identifier: MIT
 #include <errno.h>
-#include <stdlib.h>
 
 #include "cache/index.h"
 
-/* One node in four rises a level, so this serves 4^12 entries. */
-#define MAX_HEIGHT 12
-
 struct mrw_index_node {
-	struct mrw_index_node *next_removed;
+	struct mrw_index_node *next_unused; /* removed, or spare */
 	struct mrw_entry *entry;
 	uintptr_t start;
+	size_t height;
 	struct mrw_index_node *next[];
 };
 
-static struct mrw_index_node *alloc_node(unsigned int height)
+static struct mrw_index_node *alloc_node(struct mrw_index *index, unsigned int height)
 {
-	return malloc(sizeof(struct mrw_index_node) + height * sizeof(struct mrw_index_node *));
+	struct mrw_index_node *node = index->spare[height - 1];
+
+	if (!node)
+		return mrw_arena_alloc(&index->arena, sizeof(*node) + height * sizeof(node));
+	index->spare[height - 1] = node->next_unused;
+	return node;
 }
 
 static unsigned int random_height(struct mrw_index *index)
 {
 	/* The top bits of a linear congruential generator are its best. */
 	index->random = index->random * 1664525 + 1013904223;
-	return 1 + __builtin_clz(index->random | 1U << (33 - 2 * MAX_HEIGHT)) / 2;
+	return 1 + __builtin_clz(index->random | 1U << (33 - 2 * MRW_INDEX_HEIGHT)) / 2;
 }
 
 /*
@@ -98,16 +100,13 @@ struct mrw_index_list *mrw_index_list(struct mrw_index *index, unsigned int acce
 
 static struct mrw_index_list *add_list(struct mrw_index *index, const struct mrw_entry *entry)
 {
-	struct mrw_index_list *list = malloc(sizeof(*list));
-	struct mrw_index_node *head = alloc_node(MAX_HEIGHT);
+	struct mrw_index_list *list = mrw_arena_alloc(&index->arena, sizeof(*list));
+	struct mrw_index_node *head = list ? alloc_node(index, MRW_INDEX_HEIGHT) : NULL;
 
-	if (!list || !head) {
-		free(list);
-		free(head);
+	if (!head)
 		return NULL;
-	}
 	head->entry = NULL;
-	for (unsigned int level = 0; level < MAX_HEIGHT; level++)
+	for (unsigned int level = 0; level < MRW_INDEX_HEIGHT; level++)
 		head->next[level] = NULL;
 	*list = (struct mrw_index_list){
 		.next = index->lists,
@@ -123,16 +122,17 @@ static struct mrw_index_list *add_list(struct mrw_index *index, const struct mrw
 int mrw_index_insert(struct mrw_index *index, struct mrw_entry *entry)
 {
 	struct mrw_index_list *list = mrw_index_list(index, entry->access);
-	struct mrw_index_node *path[MAX_HEIGHT], *node;
+	struct mrw_index_node *path[MRW_INDEX_HEIGHT], *node;
 	unsigned int height = random_height(index);
 
 	if (!list)
 		list = add_list(index, entry);
-	node = list ? alloc_node(height) : NULL;
+	node = list ? alloc_node(index, height) : NULL;
 	if (!node)
 		return -ENOMEM;
 	node->entry = entry;
 	node->start = entry->start;
+	node->height = height;
 
 	descend(list, entry->start, path);
 	for (unsigned int level = list->height; level < height; level++)
@@ -150,18 +150,17 @@ int mrw_index_insert(struct mrw_index *index, struct mrw_entry *entry)
 void mrw_index_remove(struct mrw_index *index, const struct mrw_entry *entry)
 {
 	struct mrw_index_list *list = mrw_index_list(index, entry->access);
-	struct mrw_index_node *path[MAX_HEIGHT], *node;
+	struct mrw_index_node *path[MRW_INDEX_HEIGHT], *node;
 	unsigned int height = list->height;
 
 	node = descend(list, entry->start, path)->next[0];
-	for (unsigned int level = height; level--;)
-		if (path[level]->next[level] == node)
-			store_release(&path[level]->next[level], node->next[level]);
+	for (size_t level = node->height; level--;)
+		store_release(&path[level]->next[level], node->next[level]);
 	while (height > 1 && !list->head->next[height - 1])
 		height--;
 	store_relaxed(&list->height, height);
 
-	node->next_removed = index->removed;
+	node->next_unused = index->removed;
 	index->removed = node;
 	index->nr_removed++;
 }
@@ -175,25 +174,19 @@ struct mrw_index_node *mrw_index_take_removed(struct mrw_index *index)
 	return nodes;
 }
 
-void mrw_index_free_nodes(struct mrw_index_node *nodes)
+void mrw_index_recycle(struct mrw_index *index, struct mrw_index_node *nodes)
 {
 	while (nodes) {
-		struct mrw_index_node *next = nodes->next_removed;
+		struct mrw_index_node *node = nodes;
 
-		free(nodes);
-		nodes = next;
+		nodes = node->next_unused;
+		node->next_unused = index->spare[node->height - 1];
+		index->spare[node->height - 1] = node;
 	}
 }
 
-/* The lists are empty, and no reader is left. */
+/* No reader is left. */
 void mrw_index_destroy(struct mrw_index *index)
 {
-	mrw_index_free_nodes(mrw_index_take_removed(index));
-	while (index->lists) {
-		struct mrw_index_list *list = index->lists;
-
-		index->lists = list->next;
-		free(list->head);
-		free(list);
-	}
+	mrw_arena_destroy(&index->arena);
 }

@@ -13,6 +13,9 @@
 
 #include "cache/entry.h"
 
+/* One node in four rises a level, so this serves 4^12 entries. */
+#define MRW_INDEX_HEIGHT 12
+
 struct mrw_index_node;
 
 struct mrw_index_list {
@@ -28,6 +31,8 @@ struct mrw_index {
 	struct mrw_index_node *removed; /* waiting for a grace period */
 	size_t nr_removed;
 	uint32_t random;
+	struct mrw_index_node *spare[MRW_INDEX_HEIGHT]; /* by height, from 1 */
+	struct mrw_arena arena;
 };
 
 #define mrw_index_for_each_list(list, index) \
@@ -50,8 +55,8 @@ struct mrw_entry *mrw_index_find(const struct mrw_index *index, uintptr_t addr, 
 int mrw_index_insert(struct mrw_index *index, struct mrw_entry *entry);
 void mrw_index_remove(struct mrw_index *index, const struct mrw_entry *entry);
 
-/* Take the removed nodes, to free them once no reader can be on them. */
+/* Take the removed nodes, to recycle them once no reader can be on them. */
 struct mrw_index_node *mrw_index_take_removed(struct mrw_index *index);
-void mrw_index_free_nodes(struct mrw_index_node *nodes);
+void mrw_index_recycle(struct mrw_index *index, struct mrw_index_node *nodes);
 
 #endif /* MRW_INDEX_H */

@@ -8,7 +8,7 @@
 #include "cache/lanes.h"
 
 /* Busy slots to pass before taking a new one, or giving up. */
-#define SLOT_PROBES 4
+#define SLOT_PROBES 8
 
 __thread size_t mrw_lane_offset;
 
@@ -65,34 +65,29 @@ void mrw_lanes_join(struct mrw_lanes *lanes)
 {
 	struct mrw_lane *lane = mrw_own_lane(lanes);
 
-	if (lane->next)
+	if (lane->nr_slots)
 		return;
-	lane->next = lane->slots;
+	lane->slots[0].entry = MRW_REGION_FREE;
 	lane->nr_slots = 1;
 	lanes->joined[lanes->nr_joined++] = (uint16_t)(lane - lanes->lane);
 }
 
-struct mrw_region *mrw_lane_free_slot(struct mrw_lane *lane)
+struct mrw_region *mrw_lane_find_slot(struct mrw_lane *lane)
 {
-	struct mrw_region *end = &lane->slots[lane->nr_slots];
-	struct mrw_region *slot = lane->next;
+	uint32_t count = lane->nr_slots, i = lane->last;
 
-	/* Going round finds a free slot at once when puts come in order. */
-	for (int probes = SLOT_PROBES; load_acquire(&slot->entry);) {
-		if (++slot == end)
-			slot = lane->slots;
-		if (--probes)
-			continue;
-		if (lane->nr_slots == MRW_LANE_SLOTS) {
-			lane->next = slot;
-			return NULL;
-		}
-		store_relaxed(&lane->nr_slots, lane->nr_slots + 1);
-		slot = end;
-		break;
+	for (int probes = 0; probes < SLOT_PROBES; probes++) {
+		lane->last = i;
+		if (mrw_slot_is_free(&lane->slots[i]))
+			return &lane->slots[i];
+		i = i + 1 < count ? i + 1 : 0;
 	}
-	lane->next = slot;
-	return slot;
+	if (count == MRW_LANE_SLOTS)
+		return NULL;
+	store_relaxed(&lane->slots[count].entry, MRW_REGION_FREE);
+	store_relaxed(&lane->nr_slots, count + 1);
+	lane->last = count;
+	return &lane->slots[count];
 }
 
 uint64_t mrw_lanes_hits(const struct mrw_lanes *lanes)
@@ -108,11 +103,11 @@ static bool only_own_empty_lane(struct mrw_lanes *lanes)
 {
 	const struct mrw_lane *lane = mrw_own_lane(lanes);
 
-	if (lanes->nr_joined != 1 || !lane->next)
+	if (lanes->nr_joined != 1 || !lane->nr_slots)
 		return false;
 	/* Another thread may be putting what this one got. */
 	for (size_t i = 0; i < lane->nr_slots; i++)
-		if (load_relaxed(&lane->slots[i].entry))
+		if (!mrw_slot_is_free(&lane->slots[i]))
 			return false;
 	return true;
 }
@@ -142,7 +137,7 @@ struct mrw_lanes_census mrw_lanes_scan(struct mrw_lanes *lanes)
 
 			if ((uintptr_t)entry & MRW_SLOT_LEAVING) {
 				census.leaving++;
-			} else if (entry) {
+			} else if (mrw_is_entry(entry)) {
 				entry->held_in_scan = lanes->scan;
 				census.holding++;
 			}

@@ -13,17 +13,19 @@
 #include "cache/entry.h"
 
 #define MRW_MAX_LANES 1024
-#define MRW_LANE_SLOTS 60
+#define MRW_LANE_SLOTS 123
 
 /* Added to a slot by a put that has let go, but still reads the entry. */
 #define MRW_SLOT_LEAVING ((uintptr_t)1)
 
 struct mrw_lane {
-	struct mrw_region *next; /* the slot to try first; NULL until joined */
+	struct mrw_region slots[MRW_LANE_SLOTS + 1]; /* NULL from @nr_slots on */
 	uint64_t hits;
-	struct mrw_entry *recent; /* the last entry found in the index */
-	size_t nr_slots; /* those ever used */
-	struct mrw_region slots[MRW_LANE_SLOTS];
+	uintptr_t candidate; /* the key that is promoted if it comes again */
+	uint32_t detours; /* hits that their home hint did not serve */
+	uint32_t scale; /* of the hint that served the last of them */
+	uint32_t nr_slots; /* those ever used; 0 until joined */
+	uint32_t last; /* where the search for a free slot ended */
 } __attribute__((aligned(2 * MRW_CACHE_LINE)));
 
 struct mrw_lanes {
@@ -43,8 +45,27 @@ static inline struct mrw_lane *mrw_own_lane(struct mrw_lanes *lanes)
 	return (struct mrw_lane *)((char *)lanes->lane + mrw_lane_offset);
 }
 
-/* A free slot of this thread's joined lane, or NULL. */
-struct mrw_region *mrw_lane_free_slot(struct mrw_lane *lane);
+static inline bool mrw_slot_is_free(const struct mrw_region *slot)
+{
+	/* Pairs with the last store of a put. */
+	return load_acquire(&slot->entry) == MRW_REGION_FREE;
+}
+
+/* Going round finds a free slot at once when puts come in order. May be NULL. */
+static inline struct mrw_region *mrw_lane_next_slot(struct mrw_lane *lane)
+{
+	struct mrw_region *slot = &lane->slots[lane->last];
+
+	if (mrw_slot_is_free(slot))
+		return slot;
+	if (unlikely(!mrw_slot_is_free(++slot)))
+		return NULL;
+	lane->last++;
+	return slot;
+}
+
+/* A free slot of this thread's joined lane, or NULL if it is as good as full. */
+struct mrw_region *mrw_lane_find_slot(struct mrw_lane *lane);
 
 void mrw_lanes_init(struct mrw_lanes *lanes, bool wanted);
 

@@ -6,12 +6,15 @@
  * watch that turned suspect in between is never revalidated.
  */
 #include "cache/internal.h"
+#include "cache/rcu.h"
 #include "diagnosis/cause.h"
 #include "log.h"
 #include "safeguard.h"
 
 /* Registering can itself raise an event, but only the first time. */
 #define ATTEMPTS 3
+/* A grace period can take milliseconds, so one serves many nodes. */
+#define NODES_PER_GRACE_PERIOD 512
 
 enum outcome {
 	CACHED,
@@ -253,6 +256,23 @@ static struct mrw_entry *hold_existing(struct mrw_cache *cache, const struct mrw
 	return entry;
 }
 
+/* Unlocks for a time. Only a miss needs nodes, so no other call waits for readers. */
+static void recycle_nodes(struct mrw_cache *cache)
+{
+	struct mrw_index_node *nodes;
+
+	if (cache->index.nr_removed < NODES_PER_GRACE_PERIOD ||
+	    (cache->rcu && !mrw_rcu_may_synchronize()))
+		return;
+	nodes = mrw_index_take_removed(&cache->index);
+	if (cache->rcu) {
+		mrw_cache_unlock(cache);
+		mrw_rcu_synchronize();
+		mrw_cache_lock(cache);
+	}
+	mrw_index_recycle(&cache->index, nodes);
+}
+
 /* With the cache locked. Releasing dead pins first makes room for new ones. */
 static void begin_miss(struct mrw_cache *cache, struct mrw_request *request)
 {
@@ -276,6 +296,7 @@ int mrw_get_cached(struct mrw_cache *cache, struct mrw_request *request, struct 
 		return 0;
 	}
 	begin_miss(cache, request);
+	recycle_nodes(cache);
 	miss.asked = mrw_pages_of(cache, request->addr, request->len);
 	miss.cancelled = false;
 	mrw_plan_merge(cache, &miss, request->access);

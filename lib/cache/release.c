@@ -3,13 +3,9 @@
 #include <string.h>
 
 #include "cache/internal.h"
-#include "cache/rcu.h"
 #include "diagnosis/cause.h"
 #include "log.h"
 #include "uncancellable.h"
-
-/* A grace period can take milliseconds, so one serves many nodes. */
-#define NODES_PER_GRACE_PERIOD 512
 
 void mrw_retire(struct mrw_cache *cache, struct mrw_entry *entry)
 {
@@ -156,23 +152,6 @@ static void release_unheld(struct mrw_cache *cache)
 	cache->busy--;
 }
 
-/* The cache may be destroyed as soon as this has unlocked it. */
-static void unlock_and_free_nodes(struct mrw_cache *cache)
-{
-	struct mrw_index_node *nodes = NULL;
-	bool rcu = cache->rcu;
-
-	if (cache->index.nr_removed >= NODES_PER_GRACE_PERIOD &&
-	    (!rcu || mrw_rcu_may_synchronize()))
-		nodes = mrw_index_take_removed(&cache->index);
-	mrw_cache_unlock(cache);
-	if (!nodes)
-		return;
-	if (rcu)
-		mrw_rcu_synchronize();
-	mrw_index_free_nodes(nodes);
-}
-
 static void unlock(struct mrw_cache *cache, bool unwatch_all)
 {
 	int err = sort_retired(cache);
@@ -180,14 +159,12 @@ static void unlock(struct mrw_cache *cache, bool unwatch_all)
 	release_unheld(cache);
 	if (unwatch_all)
 		mrw_flush_unwatch(cache);
-	if (!err) {
-		unlock_and_free_nodes(cache);
-		return;
-	}
+	/* The cache may be destroyed as soon as it is unlocked. */
 	mrw_cache_unlock(cache);
-	mrw_log(MRW_LOG_WARN,
-		"membarrier failed (%s), so regions stay registered; allow it in the seccomp filter",
-		mrw_error_text(err));
+	if (err)
+		mrw_log(MRW_LOG_WARN,
+			"membarrier failed (%s), so regions stay registered; allow it in the seccomp filter",
+			mrw_error_text(err));
 }
 
 void mrw_cache_unlock_and_release(struct mrw_cache *cache)
