@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * A worker is the workloads compiled with one contender. Each contender has a
+ * process to itself, because the peers patch munmap() for the whole process.
+ */
+#ifndef BENCH_H
+#define BENCH_H
+
+#include <err.h>
+#include <infiniband/verbs.h>
+#include <stdbool.h>
+
+#define ACCESS (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE)
+
+#define require(condition, ...)                        \
+	do {                                           \
+		if (__builtin_expect(!(condition), 0)) \
+			errx(1, __VA_ARGS__);          \
+	} while (0)
+
+struct workload {
+	const char *name;
+	void (*set_up)(const struct workload *workload);
+	/* Nanoseconds per operation, or bytes per region. */
+	struct sample (*round)(const struct workload *workload, size_t operations);
+	size_t regions;
+	size_t region_bytes;
+	size_t threads;
+	bool scattered; /* regions lie at random, not evenly spaced */
+	bool subranges; /* gets ask for a page's worth at any offset */
+};
+
+struct sample {
+	double total; /* NAN if the round was disturbed */
+	double loop; /* the part of it that is the benchmark's own */
+};
+
+extern const struct workload workloads[];
+const char *worker_version(void);
+
+/*
+ * device.c. Without an adapter, registering only counts. Either way the counts
+ * come from below the contender, and owe nothing to its own statistics.
+ */
+extern bool use_adapter;
+extern unsigned long registrations, deregistrations;
+
+struct ibv_pd *device_open(void);
+struct ibv_mr *device_register(struct ibv_pd *pd, void *addr, size_t len);
+int device_deregister(struct ibv_mr *mr);
+
+#endif /* BENCH_H */

@@ -1,0 +1,29 @@
+# SPDX-License-Identifier: MIT
+# One worker for each contender. PEERS is the prefix of UCX's headers and libraries.
+
+PEERS ?= /usr
+CONTENDERS := mrwatch ucx libfabric none
+WORKERS := $(CONTENDERS:%=$(O)/bench/%)
+
+$(CONTENDERS:%=$(O)/obj/bench/workloads-%.o): $(O)/obj/bench/workloads-%.o: bench/workloads.c \
+		mk/flags.mk $(O)/bench/peers
+	$(call say,CC)
+	$(Q)$(CC) $(MRW_CPPFLAGS) -DCONTENDER='"contenders/$*.h"' $(WORKER_CPPFLAGS) $(CPPFLAGS) \
+		$(MRW_CFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+
+$(WORKERS): $(O)/bench/%: $(O)/obj/bench/workloads-%.o \
+		$(call objects,bench/worker.c bench/device.c demo/loopback.c)
+	$(call link,-rdynamic $(BUILD_RPATH) $(VERBS_LIBS) $(WORKER_LIBS) -ldl -lm)
+
+$(O)/bench/mrwatch: $(SHARED_LIBRARIES)
+# A newer libfabric runs what was built for an older one. The rcache makes no such promise.
+$(O)/bench/libfabric: WORKER_LIBS := -lfabric
+$(O)/obj/bench/workloads-ucx.o: WORKER_CPPFLAGS := $(if $(PEERS:/usr=),-isystem $(PEERS)/include)
+$(O)/bench/ucx: WORKER_LIBS := $(if $(PEERS:/usr=),-L$(PEERS)/lib -Xlinker -rpath-link=$(PEERS)/lib) -lucs
+
+$(O)/bench/peers: FORCE
+	@mkdir -p $(@D); echo '$(PEERS)' | cmp -s - $@ || echo '$(PEERS)' >$@
+
+bench: $(WORKERS)
+
+.PHONY: bench FORCE

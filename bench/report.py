@@ -1,0 +1,108 @@
+# SPDX-License-Identifier: MIT
+"""Turn the samples of measure.py into tables, results.json and chart.svg.
+
+Usage: report.py OUTPUT_FOLDER SAMPLES...
+"""
+
+import json
+import statistics
+import sys
+from pathlib import Path
+from typing import Any
+
+import chart
+from suite import CONTENDERS, MOST_OVER_ONE_THREAD, PARTS, Row
+
+Json = dict[str, Any]
+
+
+def summarise(samples: list[dict[str, float]]) -> Json:
+    net = sorted(sample["total"] - sample["loop"] for sample in samples)
+    return {
+        "median": round(statistics.median(net), 2),
+        "quartiles": [round(net[len(net) * n // 4], 2) for n in (1, 3)],
+        "loop": round(statistics.median(sample["loop"] for sample in samples), 2),
+        "rounds": len(net),
+    }
+
+
+def judge(value: float, target: float | None) -> Json:
+    met = None if target is None else value <= target
+    return {"value": round(value, 3), "target": target, "met": met}
+
+
+def make_row(row: Row, samples: Json) -> Json:
+    figures = {name: summarise(each) for name, each in samples.items() if each}
+    ratios = {}
+    for other, target in ((row.baseline, row.target), ("one_thread", MOST_OVER_ONE_THREAD)):
+        if "mrwatch" in figures and other in figures:
+            ratios[other] = judge(figures["mrwatch"]["median"] / figures[other]["median"], target)
+    result = {"workload": row.workload, "title": row.title, "figures": figures, "ratios": ratios}
+    if row.limit:
+        result["limit"] = judge(figures["mrwatch"]["median"], row.limit)
+    return result
+
+
+def make_part(measured: Json) -> Json:
+    part = PARTS[measured["part"]]
+    samples = measured["samples"]
+    return {
+        "title": part.title,
+        "unit": part.unit,
+        "machine": measured["machine"],
+        "rows": [make_row(row, samples[row.workload]) for row in part.rows if row.workload in samples],
+    }
+
+
+def verdict(judged: Json) -> str:
+    if judged["target"] is None:
+        return ""
+    return f"{judged['target']:g}: {'met' if judged['met'] else 'MISSED'}"
+
+
+def table_lines(row: Json, columns: list[str]) -> list[list[str]]:
+    figures = row["figures"]
+    cells = [chart.number(figures[name]["median"]) if name in figures else "" for name in columns]
+    lines = []
+    for other, ratio in row["ratios"].items():
+        against = f"{ratio['value']:.3g} x {CONTENDERS.get(other, 'one thread')}"
+        head = [""] * (len(cells) + 1) if lines else [row["title"], *cells]
+        lines.append([*head, against, verdict(row.get("limit", ratio))])
+    return lines or [[row["title"], *cells, "the threads never ran together", ""]]
+
+
+def print_part(part: Json) -> None:
+    """As Markdown, which reads well enough in a terminal."""
+    columns = [name for name in CONTENDERS if any(name in row["figures"] for row in part["rows"])]
+    lines = [[f"Work ({part['unit']})", *(CONTENDERS[name] for name in columns), "Ratio", "Target"]]
+    for row in part["rows"]:
+        lines += table_lines(row, columns)
+    widths = [max(map(len, column)) for column in zip(*lines)]
+    numeric = range(1, len(columns) + 1)
+    lines.insert(1, ["-" * (width - 1) + "-:"[i in numeric] for i, width in enumerate(widths)])
+
+    print(f"\n{part['title']}")
+    print("{cpu}, CPUs: {cpus}, Linux {kernel}, load {load}\n".format(**part["machine"]))
+    for line in lines:
+        cells = [
+            cell.rjust(width) if i in numeric else cell.ljust(width)
+            for i, (cell, width) in enumerate(zip(line, widths))
+        ]
+        print("| " + " | ".join(cells) + " |")
+
+
+def main(folder: str, *paths: str) -> None:
+    measured = [json.loads(Path(path).read_text(encoding="utf-8")) for path in paths]
+    results = {
+        "versions": measured[0]["versions"],
+        "parts": {each["part"]: make_part(each) for each in measured if each["samples"]},
+    }
+    print(", ".join(f"{CONTENDERS[name]} {text}" for name, text in results["versions"].items()))
+    for part in results["parts"].values():
+        print_part(part)
+    Path(folder, "results.json").write_text(json.dumps(results, indent=1) + "\n", encoding="utf-8")
+    Path(folder, "chart.svg").write_text(chart.draw(results), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,86 @@
+# SPDX-License-Identifier: MIT
+"""The rows of the benchmark: what runs, against whom, and the ratio to reach."""
+
+from dataclasses import dataclass
+
+CONTENDERS = {"mrwatch": "mrwatch", "ucx": "UCX", "libfabric": "libfabric", "none": "no cache"}
+CACHES = ("mrwatch", "ucx", "libfabric")
+EVERYONE = tuple(CONTENDERS)
+
+
+@dataclass(frozen=True)
+class Row:
+    workload: str  # its name in workloads.c
+    title: str
+    operations: int  # in a round
+    baseline: str = "ucx"
+    target: float | None = None  # for mrwatch's figure over the baseline's
+    contenders: tuple[str, ...] = CACHES
+    limit: float | None = None  # for mrwatch's figure itself
+    one_thread: str | None = None  # the same work in one thread, to run in turn with this
+
+
+MOST_OVER_ONE_THREAD = 1.3
+
+HOT = "Hit, one hot region"
+RANDOM = "Hit, random among 512 regions"
+KEY = "Hit among 512, and reading the key"
+WINDOW = "Hit among 512, with 64 held"
+SCATTERED = "Hit among 512, placed at random"
+
+TIMED_HITS = [
+    Row("hot", HOT, 1 << 16, target=0.6),
+    Row("random-512", RANDOM, 1 << 16, target=0.6),
+    Row("random-65536", "Hit, random among 65,536 regions", 1 << 17, target=0.8),
+    Row("two-threads", "Hit, two threads on one region", 1 << 13, target=0.1, one_thread="hot"),
+    Row("key-512", KEY, 1 << 16),
+    Row("window-512", WINDOW, 1 << 16),
+    Row("scattered-512", SCATTERED, 1 << 16),
+    Row("scattered-65536", "Hit among 65,536, placed at random", 1 << 17),
+    Row("subranges", "Hit at any offset in 64 regions of 4 MiB", 1 << 16),
+]
+
+COUNTED_HITS = [
+    Row("hot", HOT, 1 << 12, target=0.6),
+    Row("random-512", RANDOM, 1 << 12, target=0.6),
+    Row("key-512", KEY, 1 << 12),
+    Row("window-512", WINDOW, 1 << 12),
+    Row("scattered-512", SCATTERED, 1 << 12),
+]
+
+# A round of misses is long enough to include the work that mrwatch does in batches.
+KERNEL_PATHS = [
+    Row("unwatched", "Map and unmap a page, 512 cached elsewhere", 1024, "none", 1.05, EVERYONE),
+    Row("unwatched-between", "The same, between two cached regions", 1024, "none", None, EVERYONE),
+    Row("miss-4k", "Map, miss, put, unmap: 4 KiB", 1024, "none", 1.10, EVERYONE),
+    Row("miss-1m", "Map, miss, put, unmap: 1 MiB", 32, "none", 1.06, EVERYONE),
+    Row("suspect", "Get 64 MiB, of which 2 MiB are suspect", 1, "none", 0.1, ("mrwatch", "none")),
+]
+
+MEMORY = [
+    Row("memory", "Memory at 500,000 regions", 1, limit=256),
+    Row("memory-threads", "The same, each used by 64 threads", 1, limit=256),
+]
+
+
+@dataclass(frozen=True)
+class Part:
+    title: str
+    unit: str
+    adapter: bool  # if not, registering does nothing, and mrwatch is in manual mode
+    rounds: int
+    rows: list[Row]
+
+
+PARTS = {
+    "time": Part("Real time, without an adapter", "ns", False, 101, TIMED_HITS),
+    "instructions": Part(
+        "Instructions, user and kernel, in an emulated guest on soft-RoCE",
+        "instructions",
+        True,
+        7,
+        COUNTED_HITS + KERNEL_PATHS,
+    ),
+    "adapter": Part("Real time, on the adapter", "ns", True, 31, TIMED_HITS + KERNEL_PATHS),
+    "memory": Part("User memory for each region", "bytes", False, 1, MEMORY),
+}

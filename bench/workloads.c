@@ -1,0 +1,470 @@
+// SPDX-License-Identifier: MIT
+/*
+ * What is measured. Compiled once for each contender, so that its calls are as
+ * direct as in a program of its users. Every round checks, by the count of
+ * registrations, that its hits were hits and its misses were misses.
+ */
+#include <errno.h>
+#include <limits.h>
+#include <math.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "bench.h"
+
+#include CONTENDER
+
+#define KIB (1UL << 10)
+#define MIB (1UL << 20)
+#define PAGE ((size_t)getpagesize())
+
+/* Room for each scattered region, in multiples of its size. */
+#define SCATTER 64
+#define WINDOW 64
+/* Gets between two looks at whether the other thread has finished. */
+#define BATCH 512
+/* Two threads ran together if each had a CPU for this much of the round. */
+#define LEAST_OVERLAP 0.95
+#define MAX_THREADS 64
+#define HOLES 256
+#define FAR_AWAY ((char *)(1UL << 36))
+
+#define consume(value) __asm__ volatile("" : : "r"(value) : "memory")
+#define noinline __attribute__((noinline, aligned(64)))
+
+typedef void loop_t(char *const *picks, size_t count, size_t len);
+
+static char **regions;
+static char *holes[HOLES]; /* where to map and unmap */
+
+const char *worker_version(void)
+{
+	return contender_version();
+}
+
+static double now(clockid_t clock)
+{
+	struct timespec time;
+
+	clock_gettime(clock, &time);
+	return (double)time.tv_sec * 1e9 + (double)time.tv_nsec;
+}
+
+static void *allocate(size_t count, size_t size)
+{
+	void *memory = calloc(count, size);
+
+	require(memory, "out of memory");
+	return memory;
+}
+
+/* Not MAP_FIXED, which the peers' hooks would take for an unmap. */
+static char *map(void *addr, size_t len)
+{
+	int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+	char *memory = mmap(addr, len, PROT_READ | PROT_WRITE, flags, -1, 0);
+
+	require(memory != MAP_FAILED, "cannot map %zu bytes: %m", len);
+	require(!addr || memory == addr, "%p is in use", addr);
+	return memory;
+}
+
+static inline void get(void *addr, size_t len, hold_t *hold)
+{
+	int err = contender_get(addr, len, hold);
+
+	require(!err, "a get failed with %d; is ulimit -l large enough?", err);
+}
+
+static inline void use(void *addr, size_t len)
+{
+	hold_t hold;
+
+	get(addr, len, &hold);
+	contender_put(hold);
+}
+
+static void expect_registrations(unsigned long before, unsigned long expected)
+{
+	require(registrations - before == expected, "%lu registrations instead of %lu",
+		registrations - before, expected);
+}
+
+/* A gap follows each region, so that no cache can join two. */
+static void place_regions(const struct workload *workload)
+{
+	size_t pages = (workload->region_bytes + PAGE - 1) / PAGE;
+	size_t room = workload->scattered ? SCATTER * pages : pages + 1;
+	size_t bytes = workload->regions * room * PAGE;
+	char *arena = map(NULL, bytes);
+
+	madvise(arena, bytes, MADV_NOHUGEPAGE);
+	regions = allocate(workload->regions, sizeof(*regions));
+	for (size_t i = 0; i < workload->regions; i++)
+		regions[i] = arena + (i * room + random() % (room - pages)) * PAGE;
+}
+
+static void use_all(const struct workload *workload)
+{
+	for (size_t i = 0; i < workload->regions; i++)
+		use(regions[i], workload->region_bytes);
+}
+
+static void cache_regions(const struct workload *workload)
+{
+	unsigned long before;
+
+	contender_open();
+	place_regions(workload);
+	before = registrations;
+	use_all(workload);
+	expect_registrations(before, workload->regions);
+}
+
+/*
+ * What mmap() and munmap() cost varies by a third with the mappings nearby, and
+ * each contender has its own. So all use the same holes, far from those.
+ */
+static void open_with_holes(const struct workload *workload)
+{
+	size_t pitch = (workload->region_bytes / PAGE + 4) * PAGE;
+
+	for (size_t i = 0; i < HOLES; i++)
+		holes[i] = map(FAR_AWAY + i * pitch, PAGE) + 2 * PAGE;
+	map(FAR_AWAY + HOLES * pitch, PAGE);
+	if (workload->regions)
+		cache_regions(workload);
+	else
+		contender_open();
+}
+
+static void cache_around_holes(const struct workload *workload)
+{
+	cache_regions(workload);
+	for (size_t i = 0; i < HOLES; i++) {
+		holes[i] = regions[i * workload->regions / HOLES] + PAGE;
+		munmap(holes[i], PAGE);
+	}
+}
+
+static noinline void loop_alone(char *const *picks, size_t count, size_t len)
+{
+	for (size_t i = 0; i < count; i++)
+		consume(picks[i]);
+}
+
+static noinline void loop_get_put(char *const *picks, size_t count, size_t len)
+{
+	for (size_t i = 0; i < count; i++)
+		use(picks[i], len);
+}
+
+static noinline void loop_get_key_put(char *const *picks, size_t count, size_t len)
+{
+	for (size_t i = 0; i < count; i++) {
+		hold_t hold;
+
+		get(picks[i], len, &hold);
+		consume(contender_key(hold));
+		contender_put(hold);
+	}
+}
+
+/* As with transfers in flight: the oldest is put before each get. */
+static noinline void loop_window(char *const *picks, size_t count, size_t len)
+{
+	hold_t held[WINDOW];
+
+	for (size_t i = 0; i < WINDOW; i++)
+		get(picks[i], len, &held[i]);
+	for (size_t i = WINDOW; i < count; i++) {
+		contender_put(held[i % WINDOW]);
+		get(picks[i], len, &held[i % WINDOW]);
+	}
+	for (size_t i = 0; i < WINDOW; i++)
+		contender_put(held[i]);
+}
+
+/* Drawn anew each time, so that neither a predictor nor a cache can learn them. */
+static char **pick(const struct workload *workload, size_t count)
+{
+	char **picks = allocate(count, sizeof(*picks));
+
+	for (size_t i = 0; i < count; i++) {
+		picks[i] = regions[random() % workload->regions];
+		if (workload->subranges)
+			picks[i] += random() % (workload->region_bytes - PAGE);
+	}
+	return picks;
+}
+
+static double time_loop(loop_t *loop, char *const *picks, size_t count, size_t len)
+{
+	double start = now(CLOCK_THREAD_CPUTIME_ID);
+
+	loop(picks, count, len);
+	return (now(CLOCK_THREAD_CPUTIME_ID) - start) / (double)count;
+}
+
+static struct sample time_hits(const struct workload *workload, size_t count, loop_t *loop)
+{
+	size_t len = workload->subranges ? PAGE : workload->region_bytes;
+	char **picks = pick(workload, 2 * count);
+	unsigned long before = registrations;
+	struct sample sample;
+
+	require(count >= WINDOW, "a round takes at least %d operations", WINDOW);
+	/* Another worker has had the CPU's caches since the last round. */
+	loop(picks + count, count, len);
+	sample.total = time_loop(loop, picks, count, len);
+	sample.loop = time_loop(loop_alone, picks, count, len);
+	expect_registrations(before, CONTENDER_CACHES ? 0 : 2 * count);
+	free(picks);
+	return sample;
+}
+
+static struct sample hits(const struct workload *workload, size_t count)
+{
+	return time_hits(workload, count, loop_get_put);
+}
+
+static struct sample hits_with_key(const struct workload *workload, size_t count)
+{
+	return time_hits(workload, count, loop_get_key_put);
+}
+
+static struct sample hits_in_window(const struct workload *workload, size_t count)
+{
+	return time_hits(workload, count, loop_window);
+}
+
+struct race {
+	const struct workload *workload;
+	size_t count;
+	atomic_int arrived;
+	atomic_bool over;
+};
+
+struct runner {
+	struct race *race;
+	int cpu;
+	double start, end, busy, done, loop;
+};
+
+static void *run(void *arg)
+{
+	struct runner *runner = arg;
+	struct race *race = runner->race;
+	size_t len = race->workload->region_bytes, done = 0;
+	char **picks = pick(race->workload, BATCH);
+	double busy_before;
+	cpu_set_t cpus;
+
+	CPU_ZERO(&cpus);
+	CPU_SET(runner->cpu, &cpus);
+	require(!sched_setaffinity(0, sizeof(cpus), &cpus), "cannot move to a CPU: %m");
+	loop_get_put(picks, BATCH, len);
+	race->arrived++;
+	while (race->arrived < 2)
+		;
+
+	runner->start = now(CLOCK_MONOTONIC);
+	busy_before = now(CLOCK_THREAD_CPUTIME_ID);
+	do {
+		loop_get_put(picks, BATCH, len);
+		done += BATCH;
+	} while (done < race->count && !race->over);
+	race->over = true;
+	runner->busy = now(CLOCK_THREAD_CPUTIME_ID) - busy_before;
+	runner->end = now(CLOCK_MONOTONIC);
+	runner->done = (double)done;
+
+	busy_before = now(CLOCK_THREAD_CPUTIME_ID);
+	for (size_t i = 0; i < race->count; i += BATCH)
+		loop_alone(picks, BATCH, len);
+	runner->loop = (now(CLOCK_THREAD_CPUTIME_ID) - busy_before) / (double)race->count;
+	free(picks);
+	return NULL;
+}
+
+static int next_cpu(int after)
+{
+	cpu_set_t cpus;
+
+	sched_getaffinity(0, sizeof(cpus), &cpus);
+	for (int cpu = after + 1; cpu < CPU_SETSIZE; cpu++)
+		if (CPU_ISSET(cpu, &cpus))
+			return cpu;
+	errx(1, "this workload needs two CPUs");
+}
+
+static struct sample hits_in_two_threads(const struct workload *workload, size_t count)
+{
+	struct race race = { .workload = workload, .count = count };
+	struct runner a = { .race = &race, .cpu = next_cpu(-1) };
+	struct runner b = { .race = &race, .cpu = next_cpu(a.cpu) };
+	unsigned long before = registrations;
+	pthread_t threads[2];
+
+	require(!pthread_create(&threads[0], NULL, run, &a) &&
+			!pthread_create(&threads[1], NULL, run, &b),
+		"cannot start a thread");
+	pthread_join(threads[0], NULL);
+	pthread_join(threads[1], NULL);
+	expect_registrations(before, 0);
+	if (fmin(a.busy, b.busy) < LEAST_OVERLAP * (fmax(a.end, b.end) - fmin(a.start, b.start)))
+		return (struct sample){ NAN, NAN };
+	return (struct sample){ (a.busy + b.busy) / (a.done + b.done), (a.loop + b.loop) / 2 };
+}
+
+/* The rest go by the wall clock, which includes what the kernel defers to other threads. */
+static struct sample since(double start, size_t count)
+{
+	return (struct sample){ (now(CLOCK_MONOTONIC) - start) / (double)count, 0 };
+}
+
+static struct sample unwatched(const struct workload *workload, size_t count)
+{
+	unsigned long before = registrations;
+	size_t page = PAGE;
+	double start = now(CLOCK_MONOTONIC);
+	struct sample sample;
+
+	for (size_t i = 0; i < count; i++)
+		munmap(map(holes[i % HOLES], page), page);
+	sample = since(start, count);
+	use_all(workload);
+	expect_registrations(before, CONTENDER_CACHES ? 0 : workload->regions);
+	return sample;
+}
+
+static struct sample misses(const struct workload *workload, size_t count)
+{
+	unsigned long before = registrations, undone = deregistrations;
+	size_t len = workload->region_bytes;
+	double start = now(CLOCK_MONOTONIC);
+	struct sample sample;
+
+	for (size_t i = 0; i < count; i++) {
+		char *buffer = map(holes[i % HOLES], len);
+
+		use(buffer, len);
+		munmap(buffer, len);
+	}
+	sample = since(start, count);
+	expect_registrations(before, count);
+	require(deregistrations - undone >= count - 1, "deregistering was put off past the round");
+	return sample;
+}
+
+/* Splitting a mapping makes the kernel report the huge page's worth around the cut. */
+static void make_suspect(char *addr)
+{
+	require(!madvise(addr, PAGE, MADV_DONTDUMP) && !madvise(addr, PAGE, MADV_DODUMP),
+		"madvise: %m");
+}
+
+/* Only the get is timed, so without a cache this is registering and no more. */
+static struct sample get_suspect(const struct workload *workload, size_t count)
+{
+	uint64_t revalidations = contender_revalidations();
+	char *block = regions[0] + workload->region_bytes / 2;
+	unsigned long before = registrations;
+	struct sample sample = { 0, 0 };
+
+	block -= (uintptr_t)block % (2 * MIB);
+	for (size_t i = 0; i < count; i++) {
+		double start;
+		hold_t hold;
+
+		make_suspect(block + MIB);
+		start = now(CLOCK_MONOTONIC);
+		get(regions[0], workload->region_bytes, &hold);
+		sample.total += since(start, count).total;
+		contender_put(hold);
+	}
+	expect_registrations(before, CONTENDER_CACHES ? 0 : count);
+	require(!CONTENDER_CACHES || contender_revalidations() - revalidations == count,
+		"the region did not become suspect");
+	return sample;
+}
+
+static double resident_bytes(void)
+{
+	FILE *file = fopen("/proc/self/smaps_rollup", "re");
+	unsigned long kib = 0;
+	char line[128];
+
+	require(file, "cannot read smaps_rollup: %m");
+	while (fgets(line, sizeof(line), file) && sscanf(line, "Anonymous: %lu", &kib) != 1)
+		;
+	fclose(file);
+	return (double)(kib * KIB);
+}
+
+static pthread_barrier_t all_hit;
+
+static void *hit_all(void *workload)
+{
+	static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+
+	/* In turn, or a peer's spinlock would make this take minutes on few CPUs. */
+	pthread_mutex_lock(&turn);
+	use_all(workload);
+	pthread_mutex_unlock(&turn);
+	/* Once to say so, and once to stay alive until the memory is counted. */
+	pthread_barrier_wait(&all_hit);
+	pthread_barrier_wait(&all_hit);
+	return NULL;
+}
+
+/* For one round only. Every thread uses every region. */
+static struct sample memory(const struct workload *workload, size_t count)
+{
+	double before = resident_bytes(), after;
+	pthread_t threads[MAX_THREADS];
+
+	contender_open();
+	use_all(workload);
+	pthread_barrier_init(&all_hit, NULL, workload->threads + 1);
+	for (size_t i = 0; i < workload->threads; i++)
+		require(!pthread_create(&threads[i], NULL, hit_all, (void *)workload),
+			"cannot start a thread");
+	pthread_barrier_wait(&all_hit);
+	after = resident_bytes();
+	pthread_barrier_wait(&all_hit);
+	for (size_t i = 0; i < workload->threads; i++)
+		pthread_join(threads[i], NULL);
+	expect_registrations(0, workload->regions);
+	return (struct sample){ (after - before) / (double)workload->regions, 0 };
+}
+
+#define REGIONS(count, bytes) .regions = (count), .region_bytes = (bytes)
+
+const struct workload workloads[] = {
+	{ "hot", cache_regions, hits, REGIONS(1, 4 * KIB) },
+	{ "random-512", cache_regions, hits, REGIONS(512, 4 * KIB) },
+	{ "random-65536", cache_regions, hits, REGIONS(65536, 4 * KIB) },
+	{ "two-threads", cache_regions, hits_in_two_threads, REGIONS(1, 4 * KIB) },
+	{ "key-512", cache_regions, hits_with_key, REGIONS(512, 4 * KIB) },
+	{ "window-512", cache_regions, hits_in_window, REGIONS(512, 4 * KIB) },
+	{ "scattered-512", cache_regions, hits, REGIONS(512, 4 * KIB), .scattered = true },
+	{ "scattered-65536", cache_regions, hits, REGIONS(65536, 4 * KIB), .scattered = true },
+	{ "subranges", cache_regions, hits, REGIONS(64, 4 * MIB), .subranges = true },
+	{ "unwatched", open_with_holes, unwatched, REGIONS(512, 4 * KIB) },
+	{ "unwatched-between", cache_around_holes, unwatched, REGIONS(512, 4 * KIB) },
+	{ "miss-4k", open_with_holes, misses, REGIONS(0, 4 * KIB) },
+	{ "miss-1m", open_with_holes, misses, REGIONS(0, MIB) },
+	{ "suspect", cache_regions, get_suspect, REGIONS(1, 64 * MIB) },
+	{ "memory", place_regions, memory, REGIONS(500000, 4 * KIB), .threads = 1 },
+	{ "memory-threads", place_regions, memory, REGIONS(500000, 4 * KIB),
+	  .threads = MAX_THREADS },
+	{ NULL },
+};
