@@ -19,9 +19,9 @@
 
 /* Every variable of the project, including those that other parts read. */
 static const char *const known_names[] = {
-	"MRWATCH_DEVICE",    "MRWATCH_LOCAL_RANKS", "MRWATCH_LOG",
-	"MRWATCH_MAX_BYTES", "MRWATCH_MAX_REGIONS", "MRWATCH_MERGE",
-	"MRWATCH_MODE",	     "MRWATCH_REAPER",	    "MRWATCH_STRICT",
+	"MRWATCH_ADAPTER_DIR", "MRWATCH_DEVICE",      "MRWATCH_LOCAL_RANKS", "MRWATCH_LOG",
+	"MRWATCH_MAX_BYTES",   "MRWATCH_MAX_REGIONS", "MRWATCH_MERGE",	     "MRWATCH_MODE",
+	"MRWATCH_REAPER",      "MRWATCH_REPORT",      "MRWATCH_STRICT",
 };
 
 /* Edits that turn @typed into @known, whatever its case. */
@@ -75,7 +75,7 @@ static void check_names(void)
 	for (char **entry = environ; *entry; entry++) {
 		char name[NAME_SIZE];
 
-		if (strncasecmp(*entry, PREFIX, strlen(PREFIX)))
+		if (strncasecmp(*entry, PREFIX, strlen(PREFIX)) != 0)
 			continue;
 		snprintf(name, sizeof(name), "%.*s", (int)strcspn(*entry, "="), *entry);
 		check_name(name);

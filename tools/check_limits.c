@@ -85,7 +85,10 @@ static void check_capability(struct doctor *doctor, bool limit_is_low)
 	const struct process *process = doctor->chain;
 	struct report *report = &doctor->report;
 
-	if (doctor->exempt) {
+	if (process->soft == MRW_UNLIMITED) {
+		report_add(report, STATUS_OK, "capability", "not-needed",
+			   "there is no limit for CAP_IPC_LOCK to lift");
+	} else if (doctor->exempt) {
 		report_add(report, STATUS_NOTE, "capability", "effective",
 			   "CAP_IPC_LOCK lifts the limit for this process; "
 			   "jobs that lack it are still bound");
@@ -115,7 +118,7 @@ static void check_capability(struct doctor *doctor, bool limit_is_low)
 	}
 }
 
-static char *describe_setting(const struct configured_limit *limit, const char *type)
+static char *describe_limit(const struct configured_limit *limit, const char *type)
 {
 	if (!limit->rank)
 		return plain_text("no %s limit", type);
@@ -125,29 +128,40 @@ static char *describe_setting(const struct configured_limit *limit, const char *
 			  limit->bytes / 1024, mrw_size_text(limit->bytes), limit->place);
 }
 
+static char *describe_limits(const struct limits_conf *conf)
+{
+	char *soft, *hard, *both;
+
+	if (conf->soft.rank && conf->hard.rank && !strcmp(conf->soft.place, conf->hard.place))
+		return describe_limit(&conf->soft, "memlock");
+	soft = describe_limit(&conf->soft, "soft");
+	hard = describe_limit(&conf->hard, "hard");
+	both = plain_text("%s and %s", soft, hard);
+	free(soft);
+	free(hard);
+	return both;
+}
+
 static void compare_limits_conf(struct doctor *doctor, bool limit_is_low)
 {
 	const struct limits_conf *conf = &doctor->conf;
 	const struct process *process = doctor->chain;
 	uint64_t hard = conf->hard.rank ? conf->hard.bytes : process->hard;
 	uint64_t soft = MIN(conf->soft.rank ? conf->soft.bytes : process->soft, hard);
-	bool agrees = soft == process->soft && hard == process->hard;
-	char *soft_text = describe_setting(&conf->soft, "soft");
-	char *hard_text = describe_setting(&conf->hard, "hard");
 	struct report *report = &doctor->report;
+	char *configured = describe_limits(conf);
 
-	if (agrees)
+	if (soft == process->soft && hard == process->hard)
 		report_add(report, limit_is_low ? STATUS_NOTE : STATUS_OK, "limits.conf", "agrees",
-			   "gives %s %s and %s", conf->user, soft_text, hard_text);
+			   "user '%s' gets %s", conf->user, configured);
 	else
 		report_add(report, limit_is_low ? STATUS_WARN : STATUS_NOTE, "limits.conf",
 			   "disagrees",
-			   "gives %s %s and %s, but soft %s and hard %s are in force: "
+			   "user '%s' should get %s, but soft %s and hard %s are in force: "
 			   "the file applies only to a new login through pam_limits",
-			   conf->user, soft_text, hard_text, mrw_size_text(process->soft),
+			   conf->user, configured, mrw_size_text(process->soft),
 			   mrw_size_text(process->hard));
-	free(soft_text);
-	free(hard_text);
+	free(configured);
 
 	if (conf->soft.rank) {
 		report_number(report, "soft", conf->soft.bytes);
@@ -167,12 +181,13 @@ static void check_limits_conf(struct doctor *doctor, bool limit_is_low)
 	struct report *report = &doctor->report;
 
 	if (conf->waiver)
-		report_add(report, STATUS_NOTE, "limits.conf", "waived",
-			   "%s exempts %s from every line, so a login keeps the inherited limit",
-			   conf->waiver, conf->user);
+		report_add(
+			report, STATUS_NOTE, "limits.conf", "waived",
+			"%s exempts user '%s' from every line, so a login keeps the inherited limit",
+			conf->waiver, conf->user);
 	else if (!conf->soft.rank && !conf->hard.rank)
 		report_add(report, limit_is_low ? STATUS_NOTE : STATUS_OK, "limits.conf", "unset",
-			   "no memlock line applies to %s", conf->user);
+			   "no memlock line applies to user '%s'", conf->user);
 	else
 		compare_limits_conf(doctor, limit_is_low);
 

@@ -6,10 +6,12 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <linux/mrwatch.h>
+#include <mrwatch/monitor.h>
 
 #include "diagnosis/cause.h"
 #include "diagnosis/proc.h"
@@ -64,7 +66,7 @@ static void report_unopened(struct doctor *doctor, const char *path, int error)
 		report_add(report, STATUS_FAIL, "module", "no-device",
 			   "the module is loaded, but %s %s", path,
 			   error == ENOENT ? "is missing" : "does not lead to it");
-		if (strcmp(path, MRWATCH_DEVICE_PATH))
+		if (strcmp(path, MRWATCH_DEVICE_PATH) != 0)
 			report_fix(report, "Correct MRWATCH_DEVICE, or unset it.");
 		else
 			report_fix(report,
@@ -87,6 +89,53 @@ static void report_wrong_abi(struct report *report, const char *path, unsigned i
 			   "module. Check MRWATCH_DEVICE if it is set.");
 }
 
+/* 1 if a watch ends when its page is replaced, 0 if not, or -errno. */
+static int notices_change(struct mrw_monitor *monitor)
+{
+	const int prot = PROT_READ | PROT_WRITE, flags = MAP_PRIVATE | MAP_ANONYMOUS;
+	void *page = mmap(NULL, 1, prot, flags, -1, 0);
+	uint64_t watch;
+	int result;
+
+	if (page == MAP_FAILED)
+		return -errno;
+	result = mrw_watch_add(monitor, page, 1, 0, 0, &watch);
+	if (!result && mmap(page, 1, prot, flags | MAP_FIXED, -1, 0) == MAP_FAILED)
+		result = -errno;
+	if (!result)
+		result = !mrw_watch_valid(monitor, watch);
+	munmap(page, 1);
+	return result;
+}
+
+static bool passes_trial(struct report *report)
+{
+	struct mrw_cause cause = { .size = sizeof(cause) };
+	struct mrw_monitor *monitor;
+	int result;
+
+	if (mrw_monitor_open(NULL, &monitor)) {
+		mrw_last_cause(&cause);
+		report_add(report, STATUS_FAIL, "module",
+			   cause.code == MRW_CAUSE_WRONG_ABI ? "wrong-abi" : "unusable", "%s",
+			   cause.text);
+		return false;
+	}
+	result = notices_change(monitor);
+	mrw_monitor_close(monitor);
+	if (result < 0) {
+		report_add(report, STATUS_FAIL, "module", "unusable",
+			   "the module cannot watch a page (%s)", mrw_error_text(result));
+		report_fix(report, "Check its parameters in /sys/module/mrwatch/parameters.");
+	} else if (!result) {
+		report_add(report, STATUS_FAIL, "module", "broken",
+			   "the module missed a change of mapping, so caches would go stale");
+		report_fix(report,
+			   "Unload it, which makes programs run uncached, and report this.");
+	}
+	return result > 0;
+}
+
 static void check_device(struct doctor *doctor)
 {
 	struct mrwatch_query query = { .size = sizeof(query) };
@@ -107,9 +156,12 @@ static void check_device(struct doctor *doctor)
 		return;
 	}
 
+	if (!passes_trial(report))
+		return;
+
 	mrw_read_field("/sys/module/mrwatch/version", "", version, sizeof(version));
 	report_add(report, STATUS_OK, "module", "works",
-		   "mrwatch %s is loaded, and allows %u watches for each cache", version,
+		   "mrwatch %s reports changes, and allows %u watches for each cache", version,
 		   query.max_watches);
 	report_string(report, "version", version);
 	report_number(report, "abi", query.abi_version);

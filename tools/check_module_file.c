@@ -202,7 +202,7 @@ static void report_installed(struct doctor *doctor, const struct module_file *fi
 	bool enforced = signatures_enforced();
 
 	/* A weak update is meant for a kernel other than its own. */
-	if (file->inspected && strcmp(file->built_for, doctor->node.release) &&
+	if (file->inspected && strcmp(file->built_for, doctor->node.release) != 0 &&
 	    !strstr(file->path, "/weak-updates/")) {
 		report_add(report, STATUS_FAIL, "module", "not-built",
 			   "the module is not built for this kernel, %s: %s is for %s",

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The RDMA devices, their ports, and a trial registration on each. */
 #include <errno.h>
+#include <fcntl.h>
 #include <glob.h>
 #include <linux/capability.h>
 #include <stdio.h>
@@ -162,10 +163,21 @@ static int check_ports(struct report *report, struct ibv_context *context,
 	return active;
 }
 
+/* libibverbs would look for another node of the device, and report that search's error. */
+static struct ibv_context *open_device(struct ibv_device *device)
+{
+	char path[sizeof("/dev/infiniband/") + sizeof(device->dev_name)];
+
+	snprintf(path, sizeof(path), "/dev/infiniband/%s", device->dev_name);
+	if (faccessat(AT_FDCWD, path, R_OK | W_OK, AT_EACCESS) && errno != ENOENT)
+		return NULL;
+	return ibv_open_device(device);
+}
+
 /* Returns the number of active ports, or -1 if they could not be seen. */
 static int check_device(struct doctor *doctor, struct ibv_device *device)
 {
-	struct ibv_context *context = ibv_open_device(device);
+	struct ibv_context *context = open_device(device);
 	struct ibv_device_attr attr;
 	struct ibv_pd *pd;
 	int active, err;

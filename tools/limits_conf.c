@@ -167,7 +167,8 @@ static void check_domain(const struct reader *reader, const char *domain)
 		complain(reader, "the line is ignored: a group is written with '@', not '%%'");
 	else if (*domain == '@' && !strchr(domain, ':') && !getgrnam(domain + 1))
 		complain(reader, "the line is ignored: there is no group '%.40s'", domain + 1);
-	else if (*domain != '@' && strcmp(domain, "*") && !strchr(domain, ':') && !getpwnam(domain))
+	else if (*domain != '@' && strcmp(domain, "*") != 0 && !strchr(domain, ':') &&
+		 !getpwnam(domain))
 		complain(reader, "the line is ignored: there is no user '%.40s'%s", domain,
 			 getgrnam(domain) ? ", and a group needs '@' before it" : "");
 }

@@ -69,7 +69,7 @@ int option_error(char **argv, int result)
 {
 	if (result == ':')
 		return usage_error(argv[0], "%s needs a value", argv[optind - 1]);
-	if (optopt && strncmp(argv[optind - 1], "--", 2))
+	if (optopt && strncmp(argv[optind - 1], "--", 2) != 0)
 		return usage_error(argv[0], "unknown option '-%c'", optopt);
 	return usage_error(argv[0], "unknown option '%s'", argv[optind - 1]);
 }

@@ -18,7 +18,8 @@
 /* A thread's last cause. */
 struct record {
 	struct mrw_cause cause;
-	atomic_bool taken;
+	atomic_bool taken; /* for one of the reserve */
+	bool allocated;
 };
 
 /* The first threads to fail need no allocation, which may be what failed. */
@@ -205,10 +206,10 @@ static void release_record(void *data)
 {
 	struct record *record = data;
 
-	if ((uintptr_t)record - (uintptr_t)reserve < sizeof(reserve))
-		record->taken = false;
-	else
+	if (record->allocated)
 		free(record);
+	else
+		record->taken = false;
 }
 
 static void create_key(void)
@@ -224,19 +225,25 @@ static struct record *my_record(void)
 
 static struct record *new_record(void)
 {
-	struct record *record = NULL;
+	struct record *record;
 
 	if (!have_key)
 		return NULL;
-	for (int i = 0; i < RESERVED_RECORDS && !record; i++)
-		if (!atomic_exchange(&reserve[i].taken, true))
-			record = &reserve[i];
-	if (!record)
-		record = malloc(sizeof(*record));
-	if (record && pthread_setspecific(record_key, record)) {
-		release_record(record);
+	for (record = reserve; record < reserve + RESERVED_RECORDS; record++) {
+		if (atomic_exchange(&record->taken, true))
+			continue;
+		if (!pthread_setspecific(record_key, record))
+			return record;
+		record->taken = false;
 		return NULL;
 	}
+
+	record = malloc(sizeof(*record));
+	if (!record || pthread_setspecific(record_key, record)) {
+		free(record);
+		return NULL;
+	}
+	record->allocated = true;
 	return record;
 }
 

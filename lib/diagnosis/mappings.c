@@ -52,7 +52,7 @@ static bool blame(const struct request *req, enum mrw_cause_code code, uint64_t 
 	if (end > req->end)
 		end = req->end;
 	mrw_cause_set(req->cause, code, req->error,
-		      "%#" PRIx64 "-%#" PRIx64 "%s%.160s%s, %s at offset %" PRIu64
+		      "0x%" PRIx64 "-0x%" PRIx64 "%s%.160s%s, %s at offset %" PRIu64
 		      " of the request for %s, %s",
 		      start, end, *name ? " (" : "", name, *name ? ")" : "",
 		      mrw_size_text(end - start), start - req->start,

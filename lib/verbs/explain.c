@@ -4,15 +4,11 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <sys/mman.h>
 
 #include <mrwatch/verbs.h>
 
 #include "sized.h"
-
-#define NEEDS_LOCAL_WRITE (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
-/* The flags for which the kernel pins pages writable. */
-#define WRITE_ACCESS (IBV_ACCESS_LOCAL_WRITE | NEEDS_LOCAL_WRITE | IBV_ACCESS_MW_BIND)
+#include "verbs/rules.h"
 
 static void __attribute__((format(printf, 4, 5)))
 restate(struct mrw_cause *cause, enum mrw_cause_code code, unsigned int flags, const char *fmt, ...)
@@ -30,24 +26,6 @@ restate(struct mrw_cause *cause, enum mrw_cause_code code, unsigned int flags, c
 	va_start(args, fmt);
 	vsnprintf(cause->text, sizeof(cause->text), fmt, args);
 	va_end(args);
-}
-
-/* The errno of the smallest and plainest registration, or 0. */
-static int probe(struct ibv_pd *pd)
-{
-	/* A page of its own, since fork-safe mode keeps a registered page from a child. */
-	void *page = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	struct ibv_mr *mr;
-	int error;
-
-	if (page == MAP_FAILED)
-		return 0;
-	mr = ibv_reg_mr(pd, page, 1, IBV_ACCESS_LOCAL_WRITE);
-	error = mr ? 0 : errno;
-	if (mr)
-		ibv_dereg_mr(mr);
-	munmap(page, 1);
-	return error;
 }
 
 static void ask_adapter(struct mrw_cause *cause, struct ibv_pd *pd, unsigned int access)
@@ -87,7 +65,7 @@ static void refine(struct mrw_cause *cause, struct ibv_pd *pd, unsigned int acce
 	bool open = cause->flags & MRW_CAUSE_UNCERTAIN;
 	int error = cause->error;
 
-	if (error == EINVAL && access & NEEDS_LOCAL_WRITE && !(access & IBV_ACCESS_LOCAL_WRITE))
+	if (error == EINVAL && lacks_local_write(access))
 		restate(cause, MRW_CAUSE_BAD_ARGUMENT, 0,
 			"remote write or atomic access needs local write access; "
 			"add IBV_ACCESS_LOCAL_WRITE");
