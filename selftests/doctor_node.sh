@@ -1,0 +1,93 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0-only
+# mrwatch doctor on the module, the RDMA devices, the capability and the cgroups.
+# shellcheck disable=SC2317 # check calls the functions
+. "$(dirname "$0")/support/doctor.sh"
+use_private_mounts "$@"
+
+RELEASE=$(uname -r)
+LOW=(prlimit --memlock=65536)
+
+doctor() {
+	"${NOBODY[@]}" mrwatch doctor "$@"
+}
+
+# doctor_in_cgroup FILE VALUE [OPTION...]
+doctor_in_cgroup() {
+	local cgroup=/sys/fs/cgroup/doctor status
+	mkdir $cgroup && echo "$2" >"$cgroup/$1"
+	(echo $BASHPID >$cgroup/cgroup.procs && doctor "${@:3}")
+	status=$?
+	rmdir $cgroup
+	return $status
+}
+
+# Root examines a limited process, and so must shed its own capability for the trial.
+examine_limited_process() {
+	local pid
+	coproc "${LOW[@]}" "${NOBODY[@]}" sh -c 'echo $$ && read -r _'
+	read -r pid <&"${COPROC[0]}"
+	mrwatch doctor --pid "$pid" --brief
+}
+
+check healthy_node says 'ok    module' 'rxe0 port 1 is active' 'rxe0 registered 1 MiB' \
+	'All checks pass' 'status 0' -- doctor
+check healthy_brief test "$(doctor --brief)" = 'guest: ok; limit unlimited'
+check need_beyond_the_memory says 'FAIL  memory' 'rxe0 registered 8 MiB' 'status 1' \
+	-- doctor_in_cgroup memory.max 128M --need '1 GB'
+check rdma_cgroup says 'of the 0 objects allowed on rxe0' '/sys/fs/cgroup/doctor/rdma.max' \
+	-- doctor_in_cgroup rdma.max 'rxe0 hca_object=0'
+check another_process says 'fail; limit 64 KiB' 'trial memlock-hard' -- examine_limited_process
+
+check capability_applies says 'CAP_IPC_LOCK lifts the limit' 'registered 1 MiB' 'status 0' \
+	-- "${LOW[@]}" mrwatch doctor
+check capability_in_the_bounding_set says 'the limit still applies' 'only in the bounding set' \
+	'reaches only its root user' 'FAIL  trial' \
+	-- "${LOW[@]}" "${NOBODY[@]}" --bounding-set=-all,+ipc_lock mrwatch doctor
+check capability_in_a_user_namespace says 'the limit still applies' 'inside a user namespace' \
+	'FAIL  trial' -- "${LOW[@]}" "${NOBODY[@]}" unshare --user --map-root-user mrwatch doctor
+
+check wrong_abi says 'module wrong-abi' -- env MRWATCH_DEVICE=/dev/null mrwatch doctor --brief
+check missing_node says 'the module is loaded, but /dev/none is missing' \
+	-- env MRWATCH_DEVICE=/dev/none mrwatch doctor
+chmod 600 /dev/mrwatch
+check no_permission says 'mode 0600' 'chmod 666 /dev/mrwatch' -- doctor
+chmod 666 /dev/mrwatch
+
+insmod "$MRW_MODULE_DIR/mrwatch_kdreg2.ko"
+check kdreg2 says 'mrwatch_kdreg2 serves /dev/kdreg2' -- doctor
+chmod 600 /dev/kdreg2
+check kdreg2_without_permission says 'guest: warn' 'kdreg2 no-permission' 'status 0' -- doctor --brief
+rmmod mrwatch_kdreg2 mrwatch
+
+insmod "$MRW_TEST_MODULE_DIR/mrwatch.ko" mute=1
+check module_that_misses_changes says 'module broken' -- doctor --brief
+rmmod mrwatch
+
+mount -t tmpfs tmpfs /lib/modules
+check not_built says "not built for this kernel, $RELEASE" "-k $RELEASE" 'registered 1 MiB' \
+	'status 1' -- doctor
+install -D "$MRW_MODULE_DIR/mrwatch.ko" /lib/modules/1.0/updates/dkms/mrwatch.ko
+check built_for_another_kernel says 'there is only /lib/modules/1.0/updates/dkms/mrwatch.ko' -- doctor
+MODULE=/lib/modules/$RELEASE/extra/mrwatch.ko
+install -D "$MRW_MODULE_DIR/mrwatch.ko" "$MODULE"
+check not_loaded says "$MODULE is installed but not loaded" 'depmod && modprobe mrwatch' -- doctor
+echo 'extra/mrwatch.ko:' >"/lib/modules/$RELEASE/modules.dep"
+check not_loaded_but_indexed says ' modprobe mrwatch' '!depmod' -- doctor
+sed -i 's/vermagic=./vermagic=1/' "$MODULE"
+check copied_from_another_kernel says 'not built for this kernel' "is for 1${RELEASE:1}" -- doctor
+insmod "$MRW_MODULE_DIR/mrwatch.ko"
+
+ip link add unplugged type dummy && rdma link add rxe1 type rxe netdev unplugged
+check spare_port_is_no_fault says 'note  rdma         rxe1 port 1 is down' 'status 0' -- doctor
+rdma link delete rxe1 && ip link delete unplugged
+
+read -r major minor < <(stat -c '%t %T' /dev/infiniband/uverbs0)
+mount -t tmpfs tmpfs /dev/infiniband
+check rdma_node_missing says 'rdma no-node' -- doctor --brief
+mknod -m 600 /dev/infiniband/uverbs0 c "0x$major" "0x$minor"
+check rdma_without_permission says 'rdma no-permission' -- doctor --brief
+rm /dev/infiniband/uverbs0
+mount -t tmpfs tmpfs /sys/class/infiniband
+check no_rdma_device says 'rdma no-device' -- doctor --brief
+finish
