@@ -24,6 +24,7 @@ MOST_OVER_ONE_THREAD = 1.3
 
 HOT = "Hit, one hot region"
 RANDOM = "Hit, random among 512 regions"
+THREADS = "Hit, two threads on one region"
 KEY = "Hit among 512, and reading the key"
 WINDOW = "Hit among 512, with 64 held"
 SCATTERED = "Hit among 512, placed at random"
@@ -32,7 +33,7 @@ TIMED_HITS = [
     Row("hot", HOT, 1 << 16, target=0.6),
     Row("random-512", RANDOM, 1 << 16, target=0.6),
     Row("random-65536", "Hit, random among 65,536 regions", 1 << 17, target=0.8),
-    Row("two-threads", "Hit, two threads on one region", 1 << 13, target=0.1, one_thread="hot"),
+    Row("two-threads", THREADS, 1 << 13, target=0.1, one_thread="one-thread"),
     Row("key-512", KEY, 1 << 16),
     Row("window-512", WINDOW, 1 << 16),
     Row("scattered-512", SCATTERED, 1 << 16),

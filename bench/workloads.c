@@ -34,7 +34,9 @@
 #define LEAST_OVERLAP 0.95
 #define MAX_THREADS 64
 #define HOLES 256
-#define FAR_AWAY ((char *)(1UL << 36))
+/* Fixed, since the depth of UCX's page table depends on the addresses. */
+#define REGIONS_AT ((char *)(1UL << 37))
+#define HOLES_AT ((char *)(1UL << 36))
 
 #define consume(value) __asm__ volatile("" : : "r"(value) : "memory")
 #define noinline __attribute__((noinline, aligned(64)))
@@ -72,7 +74,7 @@ static char *map(void *addr, size_t len)
 	char *memory = mmap(addr, len, PROT_READ | PROT_WRITE, flags, -1, 0);
 
 	require(memory != MAP_FAILED, "cannot map %zu bytes: %m", len);
-	require(!addr || memory == addr, "%p is in use", addr);
+	require(memory == addr, "%p is in use", addr);
 	return memory;
 }
 
@@ -103,7 +105,7 @@ static void place_regions(const struct workload *workload)
 	size_t pages = (workload->region_bytes + PAGE - 1) / PAGE;
 	size_t room = workload->scattered ? SCATTER * pages : pages + 1;
 	size_t bytes = workload->regions * room * PAGE;
-	char *arena = map(NULL, bytes);
+	char *arena = map(REGIONS_AT, bytes);
 
 	madvise(arena, bytes, MADV_NOHUGEPAGE);
 	regions = allocate(workload->regions, sizeof(*regions));
@@ -137,8 +139,8 @@ static void open_with_holes(const struct workload *workload)
 	size_t pitch = (workload->region_bytes / PAGE + 4) * PAGE;
 
 	for (size_t i = 0; i < HOLES; i++)
-		holes[i] = map(FAR_AWAY + i * pitch, PAGE) + 2 * PAGE;
-	map(FAR_AWAY + HOLES * pitch, PAGE);
+		holes[i] = map(HOLES_AT + i * pitch, PAGE) + 2 * PAGE;
+	map(HOLES_AT + HOLES * pitch, PAGE);
 	if (workload->regions)
 		cache_regions(workload);
 	else
@@ -248,13 +250,14 @@ static struct sample hits_in_window(const struct workload *workload, size_t coun
 struct race {
 	const struct workload *workload;
 	size_t count;
-	atomic_int arrived;
+	atomic_size_t arrived;
 	atomic_bool over;
 };
 
 struct runner {
 	struct race *race;
 	int cpu;
+	pthread_t thread;
 	double start, end, busy, done, loop;
 };
 
@@ -272,7 +275,7 @@ static void *run(void *arg)
 	require(!sched_setaffinity(0, sizeof(cpus), &cpus), "cannot move to a CPU: %m");
 	loop_get_put(picks, BATCH, len);
 	race->arrived++;
-	while (race->arrived < 2)
+	while (race->arrived < race->workload->threads)
 		;
 
 	runner->start = now(CLOCK_MONOTONIC);
@@ -302,26 +305,36 @@ static int next_cpu(int after)
 	for (int cpu = after + 1; cpu < CPU_SETSIZE; cpu++)
 		if (CPU_ISSET(cpu, &cpus))
 			return cpu;
-	errx(1, "this workload needs two CPUs");
+	errx(1, "this workload needs a CPU for each thread");
 }
 
-static struct sample hits_in_two_threads(const struct workload *workload, size_t count)
+static struct sample hits_in_threads(const struct workload *workload, size_t count)
 {
+	double start = INFINITY, end = 0, least_busy = INFINITY, busy = 0, done = 0, loop = 0;
 	struct race race = { .workload = workload, .count = count };
-	struct runner a = { .race = &race, .cpu = next_cpu(-1) };
-	struct runner b = { .race = &race, .cpu = next_cpu(a.cpu) };
+	struct runner runners[MAX_THREADS];
 	unsigned long before = registrations;
-	pthread_t threads[2];
+	int cpu = -1;
 
-	require(!pthread_create(&threads[0], NULL, run, &a) &&
-			!pthread_create(&threads[1], NULL, run, &b),
-		"cannot start a thread");
-	pthread_join(threads[0], NULL);
-	pthread_join(threads[1], NULL);
+	for (size_t i = 0; i < workload->threads; i++) {
+		cpu = next_cpu(cpu);
+		runners[i] = (struct runner){ .race = &race, .cpu = cpu };
+		require(!pthread_create(&runners[i].thread, NULL, run, &runners[i]),
+			"cannot start a thread");
+	}
+	for (struct runner *runner = runners; runner < runners + workload->threads; runner++) {
+		pthread_join(runner->thread, NULL);
+		start = fmin(start, runner->start);
+		end = fmax(end, runner->end);
+		least_busy = fmin(least_busy, runner->busy);
+		busy += runner->busy;
+		done += runner->done;
+		loop += runner->loop / (double)workload->threads;
+	}
 	expect_registrations(before, 0);
-	if (fmin(a.busy, b.busy) < LEAST_OVERLAP * (fmax(a.end, b.end) - fmin(a.start, b.start)))
+	if (least_busy < LEAST_OVERLAP * (end - start))
 		return (struct sample){ NAN, NAN };
-	return (struct sample){ (a.busy + b.busy) / (a.done + b.done), (a.loop + b.loop) / 2 };
+	return (struct sample){ busy / done, loop };
 }
 
 /* The rest go by the wall clock, which includes what the kernel defers to other threads. */
@@ -452,7 +465,8 @@ const struct workload workloads[] = {
 	{ "hot", cache_regions, hits, REGIONS(1, 4 * KIB) },
 	{ "random-512", cache_regions, hits, REGIONS(512, 4 * KIB) },
 	{ "random-65536", cache_regions, hits, REGIONS(65536, 4 * KIB) },
-	{ "two-threads", cache_regions, hits_in_two_threads, REGIONS(1, 4 * KIB) },
+	{ "one-thread", cache_regions, hits_in_threads, REGIONS(1, 4 * KIB), .threads = 1 },
+	{ "two-threads", cache_regions, hits_in_threads, REGIONS(1, 4 * KIB), .threads = 2 },
 	{ "key-512", cache_regions, hits_with_key, REGIONS(512, 4 * KIB) },
 	{ "window-512", cache_regions, hits_in_window, REGIONS(512, 4 * KIB) },
 	{ "scattered-512", cache_regions, hits, REGIONS(512, 4 * KIB), .scattered = true },
