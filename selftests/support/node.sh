@@ -1,0 +1,22 @@
+# SPDX-License-Identifier: GPL-2.0-only
+# shellcheck shell=bash
+# For host tests that install mrwatch in a guest.
+# shellcheck source=../../scripts/lib/common.sh
+. "$MRW_TOP/scripts/lib/common.sh"
+# shellcheck source=../../scripts/lib/debian.sh
+. "$MRW_TOP/scripts/lib/debian.sh"
+
+work=$(mktemp -d)
+chmod 755 "$work"
+trap 'rm -rf "$work"' EXIT
+
+# install_in_guest KERNEL WAY FOLDER. DKMS hooks into kernel upgrades, so the host
+# only downloads it.
+install_in_guest() {
+	need_packages dpkg-dev lsb-release patch
+	prepare_suite bookworm
+	suite_download bookworm "$CACHE/dkms" dkms
+	local debs=("$CACHE"/dkms/*.deb)
+	"$TOP/run" vm --kernel "$1" --no-build --no-module --timeout 2400 -- \
+		"$BUILD/selftests/helpers/install_node.sh" "${debs[-1]}" "$2" "$3"
+}
