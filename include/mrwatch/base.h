@@ -18,7 +18,12 @@
 extern "C" {
 #endif
 
+/* A call that skips the PLT saves a jump, which a hit is short enough to notice. */
+#if defined(__GNUC__) && __GNUC__ >= 6 && !defined(__clang__)
+#define MRW_API __attribute__((visibility("default"), noplt))
+#else
 #define MRW_API __attribute__((visibility("default")))
+#endif
 
 /* A limit that is never reached. */
 #define MRW_UNLIMITED UINT64_MAX
