@@ -109,6 +109,22 @@ TEST_F(verbs, bad_requests_evict_nothing)
 	EXPECT_EQ(-EINVAL, mrw_verbs_cache_create(NULL, NULL, &self->rig.cache));
 }
 
+TEST_F(verbs, own_memory_does_not_fill_the_hole_that_is_asked_for)
+{
+	/* Past the first growth of the cache's records, with holes that could take them. */
+	char *many = map_anonymous(NULL, 600 * PAGE);
+
+	for (int i = 0; i < 600; i++) {
+		size_t len = i ? 128 << 10 : 64 << 10;
+		char *hole = map_anonymous(NULL, len);
+
+		ASSERT_EQ(0, munmap(hole, len));
+		if (!i || i > 500)
+			ASSERT_EQ(-EFAULT, cost(&self->rig, hole + len - PAGE, PAGE, WIRE_ACCESS));
+		ASSERT_EQ(1, cost(&self->rig, many + i * PAGE, PAGE, WIRE_ACCESS));
+	}
+}
+
 TEST_F(verbs, an_uncached_key_dies_at_its_put)
 {
 	struct mrw_region *region;

@@ -17,7 +17,7 @@
 
 static atomic_long blocks, mapped_bytes;
 static long countdown; /* to the allocation that fails; 0 when none will */
-static bool keeps_failing, failed;
+static bool keeps_failing, spare_malloc, failed;
 
 static bool fails(void)
 {
@@ -35,7 +35,7 @@ static bool fails(void)
 
 WRAP(void *, malloc, (size_t size))
 {
-	if (fails())
+	if (!spare_malloc && fails())
 		return NULL;
 	blocks++;
 	return __real_malloc(size);
@@ -152,25 +152,21 @@ static int use_a_monitor(void)
 	return 0;
 }
 
-/* Only the allocations of the misses that make the pool, the index and the hints grow. */
 static int grow_a_cache(void)
 {
-	long nth = countdown;
 	struct ledger ledger;
+	int err;
 
-	countdown = 0;
-	CHECK(!ledger_open(&ledger, (struct mrw_cache_opts){ .mode = MRW_MODE_MANUAL }));
-	for (size_t page = 0; page < MANY; page++) {
-		bool grows = page == 0 || page == 511 || page == 1024;
-		int err;
+	/* Only the backend calls malloc() here, and once for each miss. */
+	spare_malloc = true;
+	err = ledger_open(&ledger, (struct mrw_cache_opts){ .mode = MRW_MODE_MANUAL });
+	CHECK(!err || (failed && err == -ENOMEM));
+	for (size_t page = 0; page < MANY && !err; page++) {
+		int result = ledger_use(&ledger, fake_page(page), PAGE, 0);
 
-		countdown = grows ? nth : 0;
-		err = ledger_use(&ledger, fake_page(page), PAGE, 0);
-		CHECK(err == LEDGER_MISS || (failed && (err == -ENOMEM || err == -EFAULT)));
-		nth = grows ? countdown : nth;
+		CHECK(result == LEDGER_MISS || (failed && result == -ENOMEM));
 	}
-	countdown = 0;
-	return ledger_close(&ledger);
+	return err ? 0 : ledger_close(&ledger);
 }
 
 static int leak_a_block(void)

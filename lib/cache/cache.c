@@ -105,6 +105,13 @@ static void init_cache(struct mrw_cache *cache)
 	mrw_lanes_init(&cache->lanes, cache->lockless);
 	/* liburcu aborts if a seccomp filter has taken membarrier away. */
 	cache->rcu = cache->lanes.usable && mrw_rcu_usable();
+
+	mrw_keep_spare_entry(cache);
+	/* For the same reason, let liburcu map its table of threads now. */
+	if (cache->rcu) {
+		mrw_rcu_read_lock();
+		mrw_rcu_read_unlock();
+	}
 }
 
 static void join_budget(struct mrw_cache *cache, const struct mrw_cache_opts *options,

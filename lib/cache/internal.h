@@ -157,6 +157,9 @@ int mrw_register(struct mrw_cache *cache, struct mrw_entry *entry, struct mrw_re
 
 /* The rest with the cache locked. */
 
+/* miss.c */
+void mrw_keep_spare_entry(struct mrw_cache *cache);
+
 /* merge.c */
 void mrw_plan_merge(struct mrw_cache *cache, struct mrw_miss *miss, unsigned int access);
 bool mrw_merge_still_valid(const struct mrw_miss *miss);

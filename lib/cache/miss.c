@@ -49,6 +49,21 @@ static struct mrw_entry *new_entry(struct mrw_cache *cache, struct mrw_range ran
 	return entry;
 }
 
+/*
+ * Memory mapped before a registration could fill the very hole that should make it fail, and
+ * hand out a key to the cache's own records. So the pool grows ahead of need.
+ */
+void mrw_keep_spare_entry(struct mrw_cache *cache)
+{
+	struct mrw_entry *spare;
+
+	if (!cds_list_empty(&cache->pool.free))
+		return;
+	spare = mrw_entry_alloc(&cache->pool, cache);
+	if (spare)
+		mrw_entry_free(&cache->pool, spare);
+}
+
 static int explain_no_entry(struct mrw_request *request)
 {
 	mrw_cause_set(
@@ -150,6 +165,7 @@ static enum outcome try_to_cache(struct mrw_cache *cache, struct attempt *attemp
 /* With the cache locked: account for a new registration, held once. */
 static void adopt(struct mrw_cache *cache, struct mrw_entry *entry, bool cached)
 {
+	mrw_keep_spare_entry(cache);
 	cache->stats.registrations++;
 	cache->stats.registered_bytes += mrw_entry_len(entry);
 	if (cached)
