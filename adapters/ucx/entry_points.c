@@ -1,0 +1,160 @@
+// SPDX-License-Identifier: MIT
+/* Every call after which UCX may look an address up in its cache. */
+#include <string.h>
+
+#include <ucp/api/ucp.h>
+#include <uct/api/uct.h>
+
+#include "ucx.h"
+
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
+#define PARAMS1(type) type a1
+#define PARAMS2(type, ...) type a2, PARAMS1(__VA_ARGS__)
+#define PARAMS3(type, ...) type a3, PARAMS2(__VA_ARGS__)
+#define PARAMS4(type, ...) type a4, PARAMS3(__VA_ARGS__)
+#define PARAMS5(type, ...) type a5, PARAMS4(__VA_ARGS__)
+#define PARAMS6(type, ...) type a6, PARAMS5(__VA_ARGS__)
+#define PARAMS7(type, ...) type a7, PARAMS6(__VA_ARGS__)
+#define PARAMS8(type, ...) type a8, PARAMS7(__VA_ARGS__)
+#define ARGS1 a1
+#define ARGS2 a2, ARGS1
+#define ARGS3 a3, ARGS2
+#define ARGS4 a4, ARGS3
+#define ARGS5 a5, ARGS4
+#define ARGS6 a6, ARGS5
+#define ARGS7 a7, ARGS6
+#define ARGS8 a8, ARGS7
+
+/* The compiler checks the types against UCX's header. */
+#define COVER(result, name, count, ...)                 \
+	MRW_API result name(PARAMS##count(__VA_ARGS__)) \
+	{                                               \
+		catch_up();                             \
+		return REAL(name)(ARGS##count);         \
+	}
+
+typedef ucs_status_ptr_t request_t;
+typedef const ucp_request_param_t *options_t;
+
+/* clang-format off */
+COVER(request_t, ucp_tag_send_nbx, 5, ucp_ep_h, const void *, size_t, ucp_tag_t, options_t)
+COVER(request_t, ucp_tag_send_sync_nbx, 5, ucp_ep_h, const void *, size_t, ucp_tag_t, options_t)
+COVER(request_t, ucp_tag_recv_nbx, 6, ucp_worker_h, void *, size_t, ucp_tag_t, ucp_tag_t, options_t)
+COVER(request_t, ucp_tag_msg_recv_nbx, 5, ucp_worker_h, void *, size_t, ucp_tag_message_h,
+      options_t)
+COVER(request_t, ucp_tag_send_nb, 6, ucp_ep_h, const void *, size_t, ucp_datatype_t, ucp_tag_t,
+      ucp_send_callback_t)
+COVER(request_t, ucp_tag_send_sync_nb, 6, ucp_ep_h, const void *, size_t, ucp_datatype_t, ucp_tag_t,
+      ucp_send_callback_t)
+COVER(ucs_status_t, ucp_tag_send_nbr, 6, ucp_ep_h, const void *, size_t, ucp_datatype_t, ucp_tag_t,
+      void *)
+COVER(request_t, ucp_tag_recv_nb, 7, ucp_worker_h, void *, size_t, ucp_datatype_t, ucp_tag_t,
+      ucp_tag_t, ucp_tag_recv_callback_t)
+COVER(ucs_status_t, ucp_tag_recv_nbr, 7, ucp_worker_h, void *, size_t, ucp_datatype_t, ucp_tag_t,
+      ucp_tag_t, void *)
+COVER(request_t, ucp_tag_msg_recv_nb, 6, ucp_worker_h, void *, size_t, ucp_datatype_t,
+      ucp_tag_message_h, ucp_tag_recv_callback_t)
+
+COVER(request_t, ucp_am_send_nbx, 7, ucp_ep_h, unsigned int, const void *, size_t, const void *,
+      size_t, options_t)
+COVER(request_t, ucp_am_recv_data_nbx, 5, ucp_worker_h, void *, void *, size_t, options_t)
+COVER(request_t, ucp_am_send_nb, 7, ucp_ep_h, uint16_t, const void *, size_t, ucp_datatype_t,
+      ucp_send_callback_t, unsigned int)
+
+COVER(request_t, ucp_stream_send_nbx, 4, ucp_ep_h, const void *, size_t, options_t)
+COVER(request_t, ucp_stream_recv_nbx, 5, ucp_ep_h, void *, size_t, size_t *, options_t)
+COVER(request_t, ucp_stream_send_nb, 6, ucp_ep_h, const void *, size_t, ucp_datatype_t,
+      ucp_send_callback_t, unsigned int)
+COVER(request_t, ucp_stream_recv_nb, 7, ucp_ep_h, void *, size_t, ucp_datatype_t,
+      ucp_stream_recv_callback_t, size_t *, unsigned int)
+
+COVER(request_t, ucp_put_nbx, 6, ucp_ep_h, const void *, size_t, uint64_t, ucp_rkey_h, options_t)
+COVER(request_t, ucp_get_nbx, 6, ucp_ep_h, void *, size_t, uint64_t, ucp_rkey_h, options_t)
+COVER(request_t, ucp_put_nb, 6, ucp_ep_h, const void *, size_t, uint64_t, ucp_rkey_h,
+      ucp_send_callback_t)
+COVER(request_t, ucp_get_nb, 6, ucp_ep_h, void *, size_t, uint64_t, ucp_rkey_h, ucp_send_callback_t)
+COVER(ucs_status_t, ucp_put_nbi, 5, ucp_ep_h, const void *, size_t, uint64_t, ucp_rkey_h)
+COVER(ucs_status_t, ucp_get_nbi, 5, ucp_ep_h, void *, size_t, uint64_t, ucp_rkey_h)
+COVER(ucs_status_t, ucp_put, 5, ucp_ep_h, const void *, size_t, uint64_t, ucp_rkey_h)
+COVER(ucs_status_t, ucp_get, 5, ucp_ep_h, void *, size_t, uint64_t, ucp_rkey_h)
+
+COVER(request_t, ucp_atomic_op_nbx, 7, ucp_ep_h, ucp_atomic_op_t, const void *, size_t, uint64_t,
+      ucp_rkey_h, options_t)
+COVER(request_t, ucp_atomic_fetch_nb, 8, ucp_ep_h, ucp_atomic_fetch_op_t, uint64_t, void *, size_t,
+      uint64_t, ucp_rkey_h, ucp_send_callback_t)
+COVER(ucs_status_t, ucp_atomic_fadd32, 5, ucp_ep_h, uint32_t, uint64_t, ucp_rkey_h, uint32_t *)
+COVER(ucs_status_t, ucp_atomic_fadd64, 5, ucp_ep_h, uint64_t, uint64_t, ucp_rkey_h, uint64_t *)
+COVER(ucs_status_t, ucp_atomic_swap32, 5, ucp_ep_h, uint32_t, uint64_t, ucp_rkey_h, uint32_t *)
+COVER(ucs_status_t, ucp_atomic_swap64, 5, ucp_ep_h, uint64_t, uint64_t, ucp_rkey_h, uint64_t *)
+COVER(ucs_status_t, ucp_atomic_cswap32, 6, ucp_ep_h, uint32_t, uint32_t, uint64_t, ucp_rkey_h,
+      uint32_t *)
+COVER(ucs_status_t, ucp_atomic_cswap64, 6, ucp_ep_h, uint64_t, uint64_t, uint64_t, ucp_rkey_h,
+      uint64_t *)
+
+COVER(ucs_status_t, ucp_mem_advise, 3, ucp_context_h, ucp_mem_h, ucp_mem_advise_params_t *)
+
+/* This takes no buffer. It lets UCX release dead registrations while it waits. */
+COVER(unsigned int, ucp_worker_progress, 1, ucp_worker_h)
+/* clang-format on */
+
+MRW_API ucs_status_t ucp_mem_map(ucp_context_h context, const ucp_mem_map_params_t *params,
+				 ucp_mem_h *memory)
+{
+	ucs_status_t status;
+
+	catch_up();
+	mapping_on_demand = params->field_mask & UCP_MEM_MAP_PARAM_FIELD_FLAGS &&
+			    params->flags & UCP_MEM_MAP_NONBLOCK;
+	status = REAL(ucp_mem_map)(context, params, memory);
+	mapping_on_demand = false;
+	return status;
+}
+
+/*
+ * UCX also registers memory of its own, at any time and in any thread, and may be given
+ * an address that the program has just released.
+ */
+MRW_API ucs_status_t uct_mem_alloc(size_t length, const uct_alloc_method_t *methods,
+				   unsigned int num_methods, const uct_mem_alloc_params_t *params,
+				   uct_allocated_memory_t *mem)
+{
+	ucs_status_t status = REAL(uct_mem_alloc)(length, methods, num_methods, params, mem);
+
+	catch_up();
+	return status;
+}
+
+/*
+ * The look-up itself, in the releases that do not inline it; there libuct has a cache too.
+ * It has six parameters or seven, so they are passed on as words.
+ */
+ucs_status_t ucs_rcache_get(PARAMS7(void *, void *, void *, void *, void *, void *, void *));
+COVER(ucs_status_t, ucs_rcache_get, 7, void *, void *, void *, void *, void *, void *, void *)
+
+static bool is_listed(const char *name, const char *const *list)
+{
+	while (*list && strcmp(name, *list) != 0)
+		list++;
+	return *list;
+}
+
+/* UCP's calls for communication all end in one of a few ways. */
+bool is_uncovered_entry_point(const char *name)
+{
+	static const char *const endings[] = { "_nb", "_nbi", "_nbr", "_nbx", NULL };
+	static const char *const without_buffer[] = { "ucp_disconnect_nb",
+						      "ucp_ep_close_nb",
+						      "ucp_ep_close_nbx",
+						      "ucp_ep_flush_nb",
+						      "ucp_ep_flush_nbx",
+						      "ucp_ep_modify_nb",
+						      "ucp_tag_probe_nb",
+						      "ucp_worker_flush_nb",
+						      "ucp_worker_flush_nbx",
+						      "ucp_stream_recv_data_nb",
+						      NULL };
+
+	return !strncmp(name, "ucp_", 4) && is_listed(strrchr(name, '_'), endings) &&
+	       !is_listed(name, without_buffer) && !find_beside(&stack, name);
+}
