@@ -6,6 +6,7 @@
 #define EXIT_USAGE 2
 
 int cmd_doctor(int argc, char **argv);
+int cmd_run(int argc, char **argv);
 int cmd_stat(int argc, char **argv);
 
 /* Print "mrwatch COMMAND: ..." and where to find help. Returns EXIT_USAGE. */

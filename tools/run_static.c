@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: MIT
+#include <fcntl.h>
+#include <limits.h>
+#include <link.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "run_static.h"
+
+/* The sysfs class in which libibverbs looks for devices. */
+#define FINGERPRINT "infiniband_verbs"
+#define OPEN_FLAGS (O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)
+
+static int open_command(const char *command)
+{
+	const char *folder = getenv("PATH") ?: "/bin:/usr/bin";
+	char path[PATH_MAX];
+
+	if (strchr(command, '/'))
+		return open(command, OPEN_FLAGS);
+	for (;;) {
+		int len = strcspn(folder, ":");
+
+		snprintf(path, sizeof(path), "%.*s%s%s", len, folder, len ? "/" : "", command);
+		if (!access(path, X_OK))
+			return open(path, OPEN_FLAGS);
+		if (!folder[len])
+			return -1;
+		folder += len + 1;
+	}
+}
+
+static bool is_static_elf(int fd)
+{
+	ElfW(Ehdr) header;
+	ElfW(Phdr) segment;
+
+	if (pread(fd, &header, sizeof(header), 0) != sizeof(header) ||
+	    memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_phentsize != sizeof(segment))
+		return false;
+	for (int i = 0; i < header.e_phnum; i++)
+		if (pread(fd, &segment, sizeof(segment), header.e_phoff + i * sizeof(segment)) !=
+			    sizeof(segment) ||
+		    segment.p_type == PT_INTERP)
+			return false;
+	return true;
+}
+
+bool is_static_rdma_program(const char *command)
+{
+	int fd = open_command(command);
+	void *image = MAP_FAILED;
+	struct stat status;
+	bool found;
+
+	if (fd < 0)
+		return false;
+	if (is_static_elf(fd) && !fstat(fd, &status))
+		image = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+	close(fd);
+	if (image == MAP_FAILED)
+		return false;
+	found = memmem(image, status.st_size, FINGERPRINT, strlen(FINGERPRINT));
+	munmap(image, status.st_size);
+	return found;
+}
