@@ -1,0 +1,101 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0-only
+# mrwatch run itself: the environment that it makes, and how it ends.
+# shellcheck disable=SC2016 # code for inner shells
+. "$(dirname "$0")/mpi/checks.sh"
+
+LIB=$MRW_BUILD/lib
+ADAPTERS=$LIB/libmrwatch-libfabric.so.0:$LIB/libmrwatch-ucx.so.0:$LIB/libmrwatch-openmpi.so.0
+HOOKS='$FI_MR_CACHE_MONITOR $UCX_MEM_MMAP_HOOK_MODE $OMPI_MCA_memory'
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+# ends STATUS PATTERN COMMAND...: the pattern matches all that the command prints.
+ends() {
+	local text status=0
+	text=$("${@:3}" 2>&1) || status=$?
+	echo "exit status $status, and: $text"
+	# shellcheck disable=SC2053 # a pattern on purpose
+	[[ $status == "$1" && $text == $2 ]]
+}
+
+receives_signals() {
+	local pid
+	mkfifo "$scratch/ready"
+	mrwatch run -- bash -c 'trap "exit 42" USR1; echo >"$0"; while :; do sleep 0.1; done' \
+		"$scratch/ready" &
+	pid=$!
+	read -r <"$scratch/ready"
+	kill -USR1 "$pid"
+	wait "$pid"
+	[ $? = 42 ]
+}
+
+# same_as_print_env [VARIABLE=VALUE...]
+same_as_print_env() {
+	diff <(env "$@" mrwatch run --report -- sh -c env | grep -v ^_= | sort) \
+		<(env "$@" sh -c 'eval "$(mrwatch run --report --print-env)"; env' | grep -v ^_= | sort)
+}
+
+opens_nothing() {
+	[ "$(mrwatch run -- sh -c 'ls /proc/$$/fd /proc/$$/task | wc -l')" = \
+		"$(sh -c 'ls /proc/$$/fd /proc/$$/task | wc -l')" ]
+}
+
+# install_to LIBRARY_FOLDER FILE_PATTERN: an installation under a new prefix.
+install_to() {
+	prefix=$(mktemp -d -p "$scratch")
+	mkdir -p "$prefix/bin" "$prefix/$1"
+	cp "$MRW_BUILD/bin/mrwatch" "$prefix/bin"
+	# shellcheck disable=SC2086 # a pattern on purpose
+	cp -P "$LIB"/libmrwatch.so.* "$LIB"/libmrwatch-$2.so.* "$prefix/$1"
+}
+
+check turns_hooks_off ends 0 'disabled none ^patcher' mrwatch run -- sh -c "echo $HOOKS"
+check preloads_the_adapters ends 0 "$ADAPTERS" mrwatch run printenv LD_PRELOAD
+check keeps_the_users_preload ends 0 "libm.so.6:$ADAPTERS" \
+	env LD_PRELOAD=libm.so.6 mrwatch run -- printenv LD_PRELOAD
+check nests ends 0 "$ADAPTERS" mrwatch run -- mrwatch run -- printenv LD_PRELOAD
+check passes_arguments ends 0 '--report|a b||' mrwatch run printf '%s|' --report 'a b' ''
+check passes_the_exit_status ends 7 '' mrwatch run -- sh -c 'exit 7'
+check dies_of_the_commands_signal ends 137 '*' mrwatch run -- sh -c 'kill -KILL $$'
+check passes_signals receives_signals
+check is_silent_without_a_stack ends 0 '' env PMI_RANK=0 mrwatch run --report -- true
+check opens_nothing_without_a_stack opens_nothing
+check reports_an_unused_stack ends 0 'mrwatch: *: rank 3: ucx: unused' \
+	env PMI_RANK=3 mrwatch run --report -- "$PROGRAMS/ucx"
+check reports_an_inactive_adapter ends 0 'mrwatch: *: ucx *: inactive: MRWATCH_MODE is uncached' \
+	env MRWATCH_MODE=uncached MRWATCH_LOG=off mrwatch run --report -- "$PROGRAMS/ucx" init
+
+check prints_what_it_would_set same_as_print_env
+cp -PR "$LIB" "$scratch/it's"
+check quotes_what_it_prints same_as_print_env MRWATCH_ADAPTER_DIR="$scratch/it's"
+
+check no_module_leaves_hooks_on ends 0 $'mrwatch: *: the stacks keep their own hooks: */nonexistent*\n[]' \
+	env MRWATCH_DEVICE=/nonexistent mrwatch run -- sh -c "echo [\$(echo $HOOKS \$LD_PRELOAD)]"
+check no_module_prints_no_settings ends 0 '' \
+	env MRWATCH_DEVICE=/nonexistent MRWATCH_LOG=off mrwatch run --print-env
+check static_program_is_named ends 0 'mrwatch: *: static-verbs runs uncached: it is statically linked' \
+	env PATH="$PROGRAMS:$PATH" mrwatch run -- static-verbs
+check other_static_programs_are_not ends 0 '' mrwatch run -- busybox true
+
+for folder in lib lib64 lib/x86_64-linux-gnu; do
+	install_to $folder '*'
+	check "finds_adapters_in_$folder" ends 0 "$prefix/$folder/libmrwatch-libfabric.so.0:*" \
+		"$prefix/bin/mrwatch" run -- printenv LD_PRELOAD
+done
+install_to lib '[ol]*'
+check missing_adapter_leaves_its_hooks_on ends 0 $'mrwatch: *: ucx keeps its own hooks: *\ndisabled ^patcher' \
+	"$prefix/bin/mrwatch" run -- sh -c "echo $HOOKS"
+rm -r "${prefix:?}/lib"
+check no_adapters ends 125 '*MRWATCH_ADAPTER_DIR*' "$prefix/bin/mrwatch" run -- true
+mkdir "$scratch/a b"
+check space_in_folder ends 125 '*space or colon' env MRWATCH_ADAPTER_DIR="$scratch/a b" mrwatch run true
+
+check no_command ends 2 '*no command given*' mrwatch run --report
+check unknown_option ends 2 "*unknown option '--repair'*" mrwatch run --report --repair true
+check print_env_with_a_command ends 2 '*takes no command*' mrwatch run --print-env true
+check command_not_found ends 127 '*/nonexistent: No such file*' mrwatch run -- /nonexistent
+check command_not_executable ends 126 '*Permission denied' mrwatch run -- /etc/passwd
+check help ends 0 'Usage: mrwatch run*' mrwatch run --help
+finish

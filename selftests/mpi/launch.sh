@@ -1,0 +1,82 @@
+# SPDX-License-Identifier: GPL-2.0-only
+# shellcheck shell=bash
+# How to start each stack on soft-RoCE, and how to read what the programs here print.
+
+PROGRAMS=$MRW_BUILD/selftests/mpi
+PACKETS=/sys/class/infiniband/rxe0/ports/1/hw_counters/sent_pkts
+LAUNCH_SECONDS=150
+
+export FI_PROVIDER=verbs,ofi_rxm,ofi_rxd FI_VERBS_IFACE=dummy0 FI_UNIVERSE_SIZE=4
+export UCX_TLS=rc_verbs,ud_verbs,self UCX_NET_DEVICES=rxe0:1 UCX_IB_GID_INDEX=1
+export UCX_UD_VERBS_ETH_DGID_CHECK=n UCX_WARN_UNUSED_ENV_VARS=n
+# Small buffers and queues, for an emulator: send without copying from 16 KiB up.
+export FI_OFI_RXM_SAR_LIMIT=16384 FI_OFI_RXM_RX_SIZE=128 FI_OFI_RXM_TX_SIZE=128
+export UCX_RNDV_THRESH=16384 UCX_ZCOPY_THRESH=16384
+export UCX_RC_VERBS_RX_QUEUE_LEN=256 UCX_UD_VERBS_RX_QUEUE_LEN=256
+export UCX_RC_VERBS_RX_BUFS_GROW=256 UCX_UD_VERBS_RX_BUFS_GROW=256
+export UCX_RC_VERBS_TX_BUFS_GROW=128 UCX_UD_VERBS_TX_BUFS_GROW=128
+export HWLOC_COMPONENTS=-pci,-linuxio,-opencl,-gl,-levelzero,-x86 HWLOC_PLUGINS_PATH=/nonexistent
+
+# select_mpi SOURCE MPI TRANSPORT: sets "launcher", "program" and "adapter", and "immune" to
+# a part of the program that cannot go stale on this stack.
+# shellcheck disable=SC2034 # for the caller
+select_mpi() {
+	local mpirun=mpirun.$2
+	program=$PROGRAMS/reuse-$2 adapter=$3 immune=
+	if [ "$1" = conda ]; then
+		program=$PROGRAMS/conda/reuse-$2 mpirun=$PROGRAMS/conda/$2/bin/mpirun
+	fi
+
+	if [ "$2" = mpich ]; then
+		launcher=(env MPIR_CVAR_NOLOCAL=1 MPIR_CVAR_CH4_NETMOD="${3/libfabric/ofi}"
+			"$mpirun" -launcher fork -n 2)
+		return
+	fi
+	launcher=("$mpirun" --allow-run-as-root --oversubscribe --bind-to none -n 2
+		--mca mpi_yield_when_idle 1 --mca coll "basic,libnbc,self,tuned")
+	case $3 in
+	libfabric)
+		launcher+=(--mca pml cm --mca mtl ofi --mca mtl_ofi_provider_include verbs)
+		if [ "$1" = debian ]; then
+			launcher+=(--mca btl self --mca osc pt2pt)
+		else
+			# Open MPI 5 has no pt2pt. On soft-RoCE its ofi transport gets a provider that copies.
+			launcher+=(--mca btl "self,ofi" --mca osc rdma)
+			immune=one_sided
+		fi
+		;;
+	ucx)
+		launcher+=(--mca pml ucx --mca btl self --mca osc ucx
+			--mca pml_ucx_tls any --mca pml_ucx_devices any)
+		;;
+	grdma)
+		adapter=openmpi
+		launcher+=(--mca pml ob1 --mca btl "self,uct" --mca osc rdma
+			--mca btl_uct_memory_domains rxe0 --mca btl_uct_transports "rc_verbs,ud_verbs")
+		;;
+	esac
+}
+
+# measure COMMAND...: sets "printed", and "results" to the NAME=NUMBER lines in it, with the
+# exit status and the number of packets sent.
+measure() {
+	local before status=0
+	before=$(<$PACKETS)
+	printed=$(timeout -k 5 $LAUNCH_SECONDS "$@" 2>&1 </dev/null) || status=$?
+	results="status=$status packets=$(($(<$PACKETS) - before))"
+	results+=" $(grep -E '^[a-z_0-9]+=[0-9]+$' <<<"$printed" | tr '\n' ' ')"
+}
+
+# holds EXPRESSION: the last command succeeded, and this is true of its results.
+holds() (
+	set -u
+	echo "$printed"$'\n'"expected $1, with $results"
+	eval "$results"
+	((status == 0 && ($1)))
+)
+
+# said COUNT PATTERN: the last command succeeded, and so many of its lines match.
+said() {
+	echo "$printed"$'\n'"expected $1 lines like: $2"
+	[[ $results == "status=0 "* ]] && [ "$(grep -cE -- "$2" <<<"$printed")" = "$1" ]
+}
