@@ -25,9 +25,14 @@ check_uncached unknown_version libfabric "version is not known" mrwatch run -- \
 measure mrwatch run -- env -u FI_PROVIDER FI_PROVIDER_PATH="$PROGRAMS" "$probe" plug_in
 check a_separate_provider_says_so said 1 "$WHO libfabric .*: runs uncached: .* library of its own"
 
-touch /dev/hfi1_0
+touch /dev/hfi1_1
 check_uncached omni_path libfabric Omni-Path mrwatch run -- "$probe" open
-rm /dev/hfi1_0
+rm /dev/hfi1_1
+
+touch /dev/cxi0
+measure mrwatch run --report -- "$probe" open
+check old_slingshot_is_declined said 1 'libfabric (1\.[0-9]+|2\.0): inactive: .*Slingshot|libfabric 2\.[1-9]: active'
+rm /dev/cxi0
 
 check_uncached static libfabric "statically linked into libfabric-static" \
 	mrwatch run -- "$probe-static" open

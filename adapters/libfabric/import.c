@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: MIT
 /* Offers mrwatch to libfabric as its imported memory monitor. */
 #include <errno.h>
+#include <glob.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include <rdma/fabric.h>
 #include <rdma/fi_ext.h>
@@ -20,6 +20,8 @@
 #define OLDEST_VERSION FI_VERSION(1, 15)
 #define NEWEST_VERSION FI_VERSION(2, 6)
 #define FIRST_TO_UNSUBSCRIBE FI_VERSION(2, 1)
+/* The earliest whose ofi_mr_cache_find(), which cxi uses, is known to ask too. */
+#define FIRST_TO_ASK_IN_FIND FI_VERSION(2, 1)
 #define DEFAULT_MAX_ENTRIES 1024
 
 const struct stack stack = {
@@ -87,6 +89,15 @@ static void notify(const void *addr, size_t len)
 	import.import_ops->notify(&import, addr, len);
 }
 
+static bool has_device(const char *pattern)
+{
+	glob_t matches;
+	int err = glob(pattern, GLOB_NOSORT, NULL, &matches);
+
+	globfree(&matches);
+	return err != GLOB_NOMATCH;
+}
+
 static int check_version(uint32_t version)
 {
 	char text[16];
@@ -98,8 +109,12 @@ static int check_version(uint32_t version)
 		return -EPROTONOSUPPORT;
 	}
 	/* One monitor serves all providers, so the hardware is reason enough. */
-	if (!access("/dev/hfi1_0", F_OK)) {
+	if (has_device("/dev/hfi1_*")) {
 		adapter_decline("the Omni-Path provider takes hits without asking its monitor");
+		return -EPROTONOSUPPORT;
+	}
+	if (version < FIRST_TO_ASK_IN_FIND && has_device("/dev/cxi[0-9]*")) {
+		adapter_decline("this Slingshot provider may take hits without asking its monitor");
 		return -EPROTONOSUPPORT;
 	}
 	return 0;

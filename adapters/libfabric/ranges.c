@@ -258,9 +258,10 @@ static void *run_purger(void *arg)
 		mrw_monitor_drain(monitor, purge_changed, NULL);
 		purge_evicted();
 		poll(sources, ARRAY_SIZE(sources), -1);
-		/* The program has closed our descriptors. Do not spin. */
-		if ((sources[0].revents | sources[1].revents) & POLLNVAL)
+		if ((sources[0].revents | sources[1].revents) & POLLNVAL) {
+			adapter_decline("the program has closed the adapter's descriptors");
 			break;
+		}
 		if (sources[1].revents)
 			eventfd_read(doorbell, &rings);
 	}

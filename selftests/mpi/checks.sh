@@ -45,6 +45,14 @@ check_mpi() {
 	check "${name}_reports_each_rank" active 2 "$adapter"
 }
 
+check_debian_mpi() {
+	check_mpi debian mpich ucx around p2p collective one_sided threads
+	check_mpi debian openmpi ucx inside p2p collective one_sided threads
+	# The one-sided component that runs over libfabric refuses MPI_THREAD_MULTIPLE.
+	check_mpi debian openmpi libfabric around p2p collective one_sided
+	check_mpi debian openmpi libfabric inside threads
+}
+
 # check_probe NAME ADAPTER COMMAND...: the command ends with the scenarios that set it up.
 check_probe() {
 	measure mrwatch run --report -- "${@:3}" changes steady hit

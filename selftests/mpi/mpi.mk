@@ -93,5 +93,6 @@ $(call needs,adapter_libfabric.sh,libfabric libfabric-linked libfabric-static \
 $(call needs,adapter_ucx.sh,ucx ucx-static)
 $(call needs,adapter_openmpi.sh,grdma reuse-openmpi)
 $(call needs,adapter_run.sh,ucx static-verbs)
+$(call needs,slow/adapter_mpi_debian.sh,reuse-openmpi reuse-mpich)
 $(call needs,slow/adapter_mpi_conda.sh,conda/reuse-openmpi conda/reuse-mpich)
 $(call needs,slow/adapter_versions.sh,libfabric ucx grdma releases conda/openmpi/.complete)
