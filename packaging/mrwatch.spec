@@ -116,7 +116,7 @@ dkms remove -m mrwatch -v %{version} --all --rpm_safe_upgrade || :
 
 %files tools
 %license LICENSES/MIT.txt
-%doc README.md docs/*.md
+%doc docs/*.md
 %{_bindir}/mrwatch
 %{_datadir}/bash-completion/completions/mrwatch
 %{_mandir}/man1/*

@@ -44,11 +44,11 @@ locked() {
 	exec {lock}>&-
 }
 
-# quietly COMMAND...: shows the command's output only if it fails.
+# quietly COMMAND...: shows the end of the command's output, and only if it fails.
 quietly() {
 	local output
 	output=$("$@" 2>&1) || {
-		echo "$output" >&2
+		tail -n 40 <<<"$output" >&2
 		die "failed: $*"
 	}
 }

@@ -22,10 +22,17 @@ is_installed() {
 		modinfo -k "$1" -F vermagic mrwatch | grep "^$1 " && modinfo -k "$1" -n mrwatch_kdreg2
 }
 
+# builds RELEASE
+builds() {
+	dkms build "$module" -k "$1" && return
+	cat "/var/lib/dkms/$module/build/make.log"
+	return 1
+}
+
 installs() {
 	mkdir -p "/lib/modules/$release"
 	ln -s "$kernel/build" "/lib/modules/$release/build"
-	dkms build "$module" -k "$release" && dkms install "$module" -k "$release" &&
+	builds "$release" && dkms install "$module" -k "$release" &&
 		depmod "$release" && is_installed "$release"
 }
 
@@ -58,7 +65,7 @@ altered() {
 builds_despite_backports() {
 	altered backported include/generated/uapi/linux/version.h \
 		's/\(_CODE\) .*/\1 331264/; s/\(_MAJOR\) .*/\1 5/; s/\(_PATCHLEVEL\) .*/\1 14/'
-	dkms build "$module" -k backported
+	builds backported
 }
 
 refuses_without_notifiers() {

@@ -13,7 +13,7 @@ trap 'rm -rf "$work"' EXIT
 # install_in_guest KERNEL WAY FOLDER. DKMS hooks into kernel upgrades, so the host
 # only downloads it.
 install_in_guest() {
-	need_packages dpkg-dev lsb-release patch
+	need_packages dpkg-dev lsb-release patch pahole openssl
 	prepare_suite bookworm
 	suite_download bookworm "$CACHE/dkms" dkms
 	local debs=("$CACHE"/dkms/*.deb)

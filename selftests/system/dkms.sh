@@ -7,5 +7,5 @@ root=$CACHE/chroots/dkms.$$
 trap 'as_root rm -rf --one-file-system "$root" "$work"' EXIT
 
 quietly "$TOP/run" kernel 6.12
-bootstrap bookworm "$root" --include=dkms,gcc,libelf1,openssl
+bootstrap bookworm "$root" --include=dkms,gcc,libelf1,openssl,pahole
 enter_root "$root" 0:0 "$BUILD/selftests/helpers/dkms_cases.sh" "$TOP" "$CACHE/kernels/6.12"

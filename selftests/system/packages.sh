@@ -14,7 +14,7 @@ lintian_is_clean() {
 # Leaves out documentation, and evens out the folders in which the distributions differ.
 normalise() {
 	grep -vE '/$|/usr/share/(doc|licenses|lintian)/|\.build-id' |
-		sed -E 's|^\./|/|; s|^/lib/|/usr/lib/|; s|/lib/[^/]*-linux-gnu/|/lib/|; s|/lib64/|/lib/|' | sort
+		sed -E 's|^\./|/|; s|^/lib/|/usr/lib/|; s|/lib/[^/]*-linux-gnu/|/lib/|; s|/lib64/|/lib/|; s|\.gz$||' | sort
 }
 
 # same_files DEB RPM
