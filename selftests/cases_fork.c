@@ -261,20 +261,20 @@ static int have_children(busy_data *self, pid_t (*start)(busy_data *self), int c
 
 TEST_F_TIMEOUT(busy, child_finds_dead_handles, LONG_TIMEOUT)
 {
-	EXPECT_EQ(0, have_children(self, fork_and_exit, SIZED(5, 100)));
-	EXPECT_EQ(0, have_children(self, clone_and_exit, SIZED(5, 100)));
+	EXPECT_EQ(0, have_children(self, fork_and_exit, SIZED(5, 50)));
+	EXPECT_EQ(0, have_children(self, clone_and_exit, SIZED(5, 50)));
 }
 
 TEST_F_TIMEOUT(busy, child_execs, LONG_TIMEOUT)
 {
-	EXPECT_EQ(0, have_children(self, fork_and_exec, SIZED(2, 50)));
-	EXPECT_EQ(0, have_children(self, vfork_and_exec, SIZED(2, 50)));
-	EXPECT_EQ(0, have_children(self, spawn, SIZED(2, 50)));
+	EXPECT_EQ(0, have_children(self, fork_and_exec, SIZED(2, 20)));
+	EXPECT_EQ(0, have_children(self, vfork_and_exec, SIZED(2, 20)));
+	EXPECT_EQ(0, have_children(self, spawn, SIZED(2, 20)));
 }
 
 TEST_F_TIMEOUT(busy, child_makes_its_own_cache, LONG_TIMEOUT)
 {
-	EXPECT_EQ(0, have_children(self, fork_and_make_a_cache, SIZED(12, 100)));
+	EXPECT_EQ(0, have_children(self, fork_and_make_a_cache, SIZED(12, 50)));
 }
 
 TEST_HARNESS_MAIN

@@ -108,7 +108,8 @@ TEST_F(stale, peer_loses_the_key_of_unmapped_memory)
 	EXPECT_EQ(pinned + (long)LEN, pinned_bytes());
 
 	ASSERT_EQ(0, mrw_cache_progress(self->rig.cache));
-	EXPECT_EQ(-EACCES, wire_peer_write(&self->rig.wire, rkey, buffer, LEN));
+	if (wire_reports_bad_keys(&self->rig.wire))
+		EXPECT_EQ(-EACCES, wire_peer_write(&self->rig.wire, rkey, buffer, LEN));
 	EXPECT_EQ(pinned, pinned_bytes());
 }
 

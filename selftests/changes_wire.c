@@ -50,9 +50,12 @@ TEST_F(wire, finds_one_stale_page)
 
 TEST_F(wire, survives_a_refused_key)
 {
-	struct ibv_mr *gone = ibv_reg_mr(self->wire.pd, self->buffer, PAGE, WIRE_ACCESS);
+	struct ibv_mr *gone;
 	uint32_t rkey;
 
+	if (!wire_reports_bad_keys(&self->wire))
+		SKIP(return, "this soft-RoCE does not report a bad key");
+	gone = ibv_reg_mr(self->wire.pd, self->buffer, PAGE, WIRE_ACCESS);
 	ASSERT_NE(NULL, gone);
 	rkey = gone->rkey;
 	EXPECT_EQ(0, wire_peer_write(&self->wire, rkey, self->buffer, PAGE));

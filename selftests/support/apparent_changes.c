@@ -252,16 +252,32 @@ static int bind_to_other_node(struct scene *scene)
 	return 0;
 }
 
+static long page_faults(void)
+{
+	struct rusage usage;
+
+	getrusage(RUSAGE_THREAD, &usage);
+	return usage.ru_minflt + usage.ru_majflt;
+}
+
+static bool write_faults(char *addr)
+{
+	long before = page_faults();
+
+	*(volatile char *)addr = 1;
+	return page_faults() > before;
+}
+
 static int balance_nodes(struct scene *scene)
 {
-	int node;
+	long before = VMSTAT("numa_pte_updates");
 
-	if (find_other_node(scene, &node) || move_to_other_node(scene) ||
-	    scene_set(scene, "/proc/sys/kernel/numa_balancing", "1"))
+	/* The scan passes over pages that are on the right node already. */
+	if (move_to_other_node(scene) || scene_set(scene, "/proc/sys/kernel/numa_balancing", "1"))
 		return -1;
-	/* The scan runs on the CPU time of the process, and ends with the twin back home. */
-	while (node_of(scene->twin) != !node)
-		fill_fresh(scene->twin, scene->len);
+	/* It runs on the CPU time of the process, and makes the next access fault. */
+	while (!write_faults(scene->twin) || VMSTAT("numa_pte_updates") == before)
+		continue;
 	return 0;
 }
 
@@ -462,24 +478,12 @@ static int move_by_userfaultfd(struct scene *scene)
 	return 0;
 }
 
-static long page_faults(void)
-{
-	struct rusage usage;
-
-	getrusage(RUSAGE_THREAD, &usage);
-	return usage.ru_minflt + usage.ru_majflt;
-}
-
 static int write_back(struct scene *scene)
 {
-	long before;
-
 	overwrite(scene);
 	CHECK(!fdatasync(scene->fd));
 	/* Cleaning has write-protected the page. */
-	before = page_faults();
-	*(volatile char *)scene->addr = 1;
-	CHECK(page_faults() > before);
+	CHECK(write_faults(scene->addr));
 	return 0;
 }
 
@@ -531,7 +535,10 @@ const struct change apparent_changes[] = {
 	QUIET("thp_folio_split", thp, split_folio),
 	QUIET("fork", anonymous, fork_and_change_the_copy),
 	NOISY("fork_thp", thp, fork_and_change_the_copy),
-	NOISY("fork_hugetlb", hugetlb_private, fork_and_change_the_copy),
+	NOISY("fork_hugetlb", hugetlb_private, fork_and_change_the_copy,
+	      .exception = { .before = KERNEL(5, 12),
+			     .outcome = OUTCOME_REMAPPED,
+			     .reason = "fork shares the pinned page, so a write might copy it" }),
 	QUIET("fork_then_write", anonymous, fork_and_write),
 	NOISY("fork_then_write_thp", thp, fork_and_write),
 	QUIET("posix_spawn", anonymous, spawn),

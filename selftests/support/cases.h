@@ -19,7 +19,7 @@
 #endif
 
 /* For cases with many threads. It is the watchdog, too. */
-#define LONG_TIMEOUT SIZED(200, 1500)
+#define LONG_TIMEOUT SIZED(200, 800)
 
 #define RIG_FIXTURE(name)                                 \
 	FIXTURE(name)                                     \

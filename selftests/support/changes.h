@@ -15,7 +15,7 @@ struct scene;
 enum outcome {
 	/* The same pages stay at the address. */
 	OUTCOME_APPARENT,
-	/* The same pages come back, but the kernel has reported an unmap. */
+	/* The same pages are there in the end, but were unmapped or shared on the way. */
 	OUTCOME_REMAPPED,
 	/* Another page is under some of the range. */
 	OUTCOME_REAL,

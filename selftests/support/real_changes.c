@@ -353,6 +353,8 @@ static int insert_uprobe(struct scene *scene)
 #ifndef __x86_64__
 	NEED(scene, false, "x86 instructions");
 #endif
+	/* Only now: before Linux 5.19, each registration of read-only text copies it again. */
+	CHECK(!mprotect(scene->map, scene->map_len, PROT_READ | PROT_EXEC));
 	scene->undo = remove_uprobe;
 	CHECK(!write_text(TRACING "uprobe_events", "p:mrwatch_test/text /proc/self/fd/%d:%#tx",
 			  scene->fd, middle_page(scene) - scene->map));
@@ -426,7 +428,7 @@ const struct change real_changes[] = {
 	REAL("direct_write_elsewhere", file, write_direct_elsewhere),
 	REAL("direct_write_after_pageout", file, write_direct_after_page_out),
 	GONE("memory_failure", anonymous, poison),
-	REAL("uprobe", text, insert_uprobe,
+	REAL("uprobe", file_private, insert_uprobe,
 	     .exception = { .since = KERNEL(6, 16),
 			    .outcome = OUTCOME_APPARENT,
 			    .reason = "the breakpoint is written into the pinned page" }),

@@ -285,13 +285,6 @@ int set_up_file_private(struct scene *scene)
 	return map_disk_file(scene, MAP_PRIVATE);
 }
 
-int set_up_text(struct scene *scene)
-{
-	CHECK(!set_up_file_private(scene));
-	CHECK(!mprotect(scene->map, scene->map_len, PROT_READ | PROT_EXEC));
-	return 0;
-}
-
 /* For shared memory, where reclaim removes the entry before it sees the pin. */
 int page_out(struct scene *scene)
 {

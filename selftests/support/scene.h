@@ -78,10 +78,9 @@ int set_up_hugetlb(struct scene *scene);
 int set_up_hugetlb_private(struct scene *scene);
 /* Here @map is as large as one page of PMDs covers, and a second mapping shares that page. */
 int set_up_hugetlb_shared_tables(struct scene *scene);
-/* These three are on a disk, and their registrations are read-only. */
+/* These two are on a disk, and their registrations are read-only. */
 int set_up_file(struct scene *scene);
 int set_up_file_private(struct scene *scene);
-int set_up_text(struct scene *scene);
 
 /* Steps that real and apparent changes share. */
 int page_out(struct scene *scene);

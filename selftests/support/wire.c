@@ -6,6 +6,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "process.h"
 #include "rng.h"
 #include "wire.h"
 
@@ -117,6 +118,12 @@ int wire_check(struct wire *wire, const struct ibv_mr *mr, void *addr, size_t le
 		return out;
 	in = wire_check_in(wire, mr, addr, len);
 	return in < 0 ? in : out | in;
+}
+
+bool wire_reports_bad_keys(const struct wire *wire)
+{
+	return kernel_at_least(5, 11) ||
+	       strncmp(ibv_get_device_name(wire->pd->context->device), "rxe", 3) != 0;
 }
 
 int wire_peer_write(struct wire *wire, uint32_t rkey, void *addr, size_t len)

@@ -45,6 +45,9 @@ int wire_check_in(struct wire *wire, const struct ibv_mr *mr, void *addr, size_t
 /* The peer writes up to WIRE_PEER_BYTES with @rkey. The CPU does not touch the range. */
 int wire_peer_write(struct wire *wire, uint32_t rkey, void *addr, size_t len);
 
+/* Soft-RoCE in Linux 5.10 drops a write with a bad key, and tells the sender nothing. */
+bool wire_reports_bad_keys(const struct wire *wire);
+
 /* Fills a range with bytes that no earlier call produced. */
 void fill_fresh(void *addr, size_t len);
 
