@@ -99,6 +99,9 @@ void mrw_context_stop(struct mrw_context *ctx)
 {
 	mmu_notifier_unregister(&ctx->notifier, ctx->mm);
 	leave_started(ctx);
+	/* Their ends will not be reported, and the context may start again. */
+	ctx->inflight.count = 0;
+	ctx->inflight.spilled = 0;
 }
 
 /* Leaves every word dead. Whichever process closes the file last runs this. */

@@ -49,8 +49,12 @@ enum mrw_state {
 	MRW_DEAD,
 };
 
-/* Kinds of memory under a watch that need more care. */
-#define MRW_KIND_PRIVATE BIT(0)
+/*
+ * Kinds of memory for which a protection change is not harmless. Old kernels copy
+ * a private page at the write after it, pinned or not. Shared hugetlb can lose its
+ * shared page tables, after which a hole is punched without a word to us.
+ */
+#define MRW_KIND_FRAGILE BIT(0)
 #define MRW_KIND_SHARED_HUGETLB BIT(1)
 
 /**

@@ -4,7 +4,6 @@
 #include <linux/log2.h>
 #include <linux/miscdevice.h>
 #include <linux/module.h>
-#include <linux/nospec.h>
 #include <linux/poll.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
@@ -183,73 +182,105 @@ struct command {
 	bool answers;
 };
 
-#define COMMAND_INDEX(number) ((number)-MRWATCH_IOC_QUERY)
 #define REQUEST(name, last_field)                                \
 	.run = do_##name, .size = sizeof(struct mrwatch_##name), \
 	.min_size = offsetofend(struct mrwatch_##name, last_field)
 
-static const struct command commands[] = {
-	[COMMAND_INDEX(MRWATCH_IOC_QUERY)] = {
-		REQUEST(query, max_ring_events),
-		.answers = true,
-	},
-	[COMMAND_INDEX(MRWATCH_IOC_SETUP)] = {
-		REQUEST(setup, consumer),
-		.answers = true,
-	},
-	[COMMAND_INDEX(MRWATCH_IOC_WATCH)] = {
-		REQUEST(watch, token),
-		.undo = undo_watch,
-		.needs_setup = true,
-		.answers = true,
-	},
-	[COMMAND_INDEX(MRWATCH_IOC_UNWATCH)] = {
-		REQUEST(unwatch, ids),
-		.needs_setup = true,
-	},
-	[COMMAND_INDEX(MRWATCH_IOC_REVALIDATE)] = {
-		REQUEST(revalidate, token),
-		.needs_setup = true,
-		.answers = true,
-	},
+static const struct command query_command = {
+	REQUEST(query, max_ring_events),
+	.answers = true,
 };
 
-static long device_ioctl(struct file *file, unsigned int number, unsigned long arg)
+static const struct command setup_command = {
+	REQUEST(setup, consumer),
+	.answers = true,
+};
+
+static const struct command watch_command = {
+	REQUEST(watch, token),
+	.undo = undo_watch,
+	.needs_setup = true,
+	.answers = true,
+};
+
+static const struct command unwatch_command = {
+	REQUEST(unwatch, ids),
+	.needs_setup = true,
+};
+
+static const struct command revalidate_command = {
+	REQUEST(revalidate, token),
+	.needs_setup = true,
+	.answers = true,
+};
+
+static noinline int copy_other_size(const struct command *command, union request *req,
+				    void __user *user, u32 size)
 {
-	unsigned int index = COMMAND_INDEX(number);
-	struct mrw_file *mf = file->private_data;
-	void __user *user = (void __user *)arg;
-	union request req __uninitialized;
-	const struct command *command;
-	u32 size;
-	int err;
-
-	if (index >= ARRAY_SIZE(commands))
-		return -ENOTTY;
-	command = &commands[array_index_nospec(index, ARRAY_SIZE(commands))];
-	err = check_caller(mf, command->needs_setup);
-	if (err)
-		return err;
-
-	if (get_user(size, (u32 __user *)user))
-		return -EFAULT;
 	if (size < command->min_size)
 		return -EINVAL;
 	if (size > PAGE_SIZE)
 		return -E2BIG;
-	err = copy_struct_from_user(&req, command->size, user, size);
+	return copy_struct_from_user(req, command->size, user, size);
+}
+
+static __always_inline int answer(const struct command *command, const union request *req,
+				  void __user *user, u32 size)
+{
+	if (likely(size >= command->size))
+		return copy_to_user(user, req, command->size) ? -EFAULT : 0;
+	return copy_to_user(user, req, size) ? -EFAULT : 0;
+}
+
+/* Inline, so that each command gets copies of a constant size and a direct call. */
+static __always_inline int run(const struct command *command, struct mrw_file *mf,
+			       void __user *user)
+{
+	int err = check_caller(mf, command->needs_setup);
+	union request req __uninitialized;
+	u32 size;
+
 	if (err)
 		return err;
-
-	size = min(size, command->size);
-	if (command->answers && !command->undo && copy_to_user(user, &req, size))
+	if (get_user(size, (u32 __user *)user))
 		return -EFAULT;
-	err = command->run(mf, &req);
-	if (err || !command->answers || !copy_to_user(user, &req, size))
+	if (likely(size == command->size))
+		err = copy_from_user(&req, user, command->size) ? -EFAULT : 0;
+	else
+		err = copy_other_size(command, &req, user, size);
+
+	if (!err && command->answers && !command->undo)
+		err = answer(command, &req, user, size);
+	if (!err)
+		err = command->run(mf, &req);
+	if (err || !command->answers)
 		return err;
-	if (command->undo)
+
+	err = answer(command, &req, user, size);
+	if (err && command->undo)
 		command->undo(mf, &req);
-	return -EFAULT;
+	return err;
+}
+
+static long device_ioctl(struct file *file, unsigned int number, unsigned long arg)
+{
+	struct mrw_file *mf = file->private_data;
+	void __user *user = (void __user *)arg;
+
+	switch (number) {
+	case MRWATCH_IOC_QUERY:
+		return run(&query_command, mf, user);
+	case MRWATCH_IOC_SETUP:
+		return run(&setup_command, mf, user);
+	case MRWATCH_IOC_WATCH:
+		return run(&watch_command, mf, user);
+	case MRWATCH_IOC_UNWATCH:
+		return run(&unwatch_command, mf, user);
+	case MRWATCH_IOC_REVALIDATE:
+		return run(&revalidate_command, mf, user);
+	default:
+		return -ENOTTY;
+	}
 }
 
 static ssize_t device_read(struct file *file, char __user *buffer, size_t size, loff_t *position)

@@ -59,21 +59,6 @@ static unsigned long extent_pfn(const struct mrw_extent *extent, unsigned long i
 	return extent->pfn + (index - extent->index);
 }
 
-static int append(struct mrw_context *ctx, struct mrw_frames *frames, unsigned long index,
-		  unsigned long pfn, unsigned long total)
-{
-	if (frames->count && extent_pfn(&frames->extents[frames->count - 1], index) == pfn)
-		return 0;
-	if (frames->count == frames->capacity) {
-		int err = grow(ctx, frames, total - index);
-
-		if (err)
-			return err;
-	}
-	frames->extents[frames->count++] = (struct mrw_extent){ index, pfn };
-	return 0;
-}
-
 static int pause_between_batches(void)
 {
 	cond_resched();
@@ -82,38 +67,97 @@ static int pause_between_batches(void)
 
 static u8 kind_of(struct page *page)
 {
-	if (PageAnon(page))
-		return MRW_KIND_PRIVATE;
-	return PageCompound(page) && PageHuge(page) ? MRW_KIND_SHARED_HUGETLB : 0;
+	if (unlikely(PageCompound(page)) && !PageAnon(page) && PageHuge(page))
+		return MRW_KIND_SHARED_HUGETLB;
+	return MRW_COW_BREAKS_PINS && PageAnon(page) ? MRW_KIND_FRAGILE : 0;
+}
+
+/* Records @count pages from @index on. */
+static int append(struct mrw_context *ctx, struct mrw_watch *watch, unsigned long index,
+		  struct page **pages, int count, u8 *kinds)
+{
+	struct mrw_frames *frames = &watch->frames;
+	unsigned long end = index + count, next_pfn = ULONG_MAX;
+	u8 seen = 0;
+
+	if (frames->count)
+		next_pfn = extent_pfn(&frames->extents[frames->count - 1], index);
+
+	for (; index < end; index++, pages++) {
+		unsigned long pfn = page_to_pfn(*pages);
+
+		seen |= kind_of(*pages);
+		if (pfn != next_pfn) {
+			int err = 0;
+
+			if (unlikely(frames->count == frames->capacity))
+				err = grow(ctx, frames,
+					   mrw_page_count(watch->start, watch->last) - index);
+			if (err)
+				return err;
+			frames->extents[frames->count++] = (struct mrw_extent){ index, pfn };
+		}
+		next_pfn = pfn + 1;
+	}
+	*kinds |= seen;
+	return 0;
+}
+
+static void drop_pages(struct page **pages, int count)
+{
+	while (count--)
+		put_page(*pages++);
 }
 
 /*
- * Pins as the registration will, so that copy-on-write and migration out of
- * movable zones happen now, and the registration finds these very frames.
+ * Gets the leading pages that a registration will take as they are. A plain
+ * reference costs far less than a pin. Pages in a CMA area slip through, and
+ * the caller sees their migration as a change during its registration.
+ */
+static int get_settled_pages(unsigned long addr, unsigned long count, struct page **pages)
+{
+	int got = get_user_pages_fast_only(addr, count, FOLL_WRITE, pages);
+
+	if (got > 0 && (page_zonenum(pages[0]) == ZONE_MOVABLE ||
+			page_zonenum(pages[got - 1]) == ZONE_MOVABLE)) {
+		drop_pages(pages, got);
+		return 0;
+	}
+	return got;
+}
+
+/*
+ * Where it must, this pins as the registration will, so that faults, copy-on-write
+ * and migration happen now and the registration finds these very frames.
  */
 int mrw_frames_record(struct mrw_context *ctx, struct mrw_watch *watch, bool write, u8 *kinds)
 {
 	unsigned long total = mrw_page_count(watch->start, watch->last);
-	unsigned int flags = FOLL_LONGTERM | (write ? FOLL_WRITE : 0);
+	unsigned int pin_flags = FOLL_LONGTERM | (write ? FOLL_WRITE : 0);
 	struct page *pages[BATCH_PAGES] __uninitialized;
 	unsigned long index = 0;
-	int got, i, err = 0;
+	bool pinning = false;
+	int got, err;
 
 	watch->frames.count = 0;
 	do {
-		got = pin_user_pages_fast(watch->start + (index << PAGE_SHIFT),
-					  min(total - index, BATCH_PAGES), flags, pages);
+		unsigned long addr = watch->start + (index << PAGE_SHIFT);
+		unsigned long count = min(total - index, BATCH_PAGES);
+
+		got = pinning ? 0 : get_settled_pages(addr, count, pages);
+		pinning = got <= 0;
+		if (pinning)
+			got = pin_user_pages_fast(addr, count, pin_flags, pages);
 		if (got <= 0)
 			return mrw_gup_error(got, -EFAULT);
 
-		for (i = 0; i < got && !err; i++, index++) {
-			struct page *page = pages[i];
+		err = append(ctx, watch, index, pages, got, kinds);
+		if (pinning)
+			unpin_user_pages(pages, got);
+		else
+			drop_pages(pages, got);
 
-			*kinds |= kind_of(page);
-			err = append(ctx, &watch->frames, index, page_to_pfn(page), total);
-		}
-		unpin_user_pages(pages, got);
-
+		index += got;
 		if (!err && index < total)
 			err = pause_between_batches();
 	} while (!err && index < total);

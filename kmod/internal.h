@@ -27,16 +27,6 @@ static inline unsigned long mrw_page_count(unsigned long start, unsigned long la
 	return ((last - start) >> PAGE_SHIFT) + 1;
 }
 
-/*
- * A protection change leaves the pages alone, but for two cases. It can drop the
- * shared page tables of hugetlb, after which a hole is punched without a word to
- * us. And on old kernels it dooms a private page to be copied at the next write.
- */
-static inline bool mrw_protection_matters(u8 kinds)
-{
-	return kinds & (MRW_KIND_SHARED_HUGETLB | (MRW_COW_BREAKS_PINS ? MRW_KIND_PRIVATE : 0));
-}
-
 /* context.c */
 void mrw_context_stop(struct mrw_context *ctx);
 

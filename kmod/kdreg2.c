@@ -268,7 +268,7 @@ static int monitor_existing(struct client *client, struct kdreg2_ioctl_monitor *
 	return 0;
 }
 
-static int monitor(struct client *client, struct kdreg2_ioctl_monitor *req)
+static int monitor_new(struct client *client, struct kdreg2_ioctl_monitor *req)
 {
 	struct mrwatch_watch watch = {
 		.flags = MRWATCH_WATCH_LATE,
@@ -277,14 +277,6 @@ static int monitor(struct client *client, struct kdreg2_ioctl_monitor *req)
 	};
 	struct region *region;
 	int err;
-
-	if (!req->length || req->cookie == KDREG2_BAD_COOKIE_VALUE)
-		return -EINVAL;
-	spin_lock(&client->ctx.lock);
-	err = monitor_existing(client, req);
-	spin_unlock(&client->ctx.lock);
-	if (err != -ENOENT)
-		return err;
 
 	region = kmalloc(sizeof(*region), GFP_KERNEL_ACCOUNT);
 	if (!region)
@@ -303,14 +295,14 @@ static int monitor(struct client *client, struct kdreg2_ioctl_monitor *req)
 	return err;
 }
 
-static int unmonitor(struct client *client, const struct kdreg2_ioctl_unmonitor *req)
+static int unmonitor(struct client *client, kdreg2_cookie_t cookie,
+		     const struct kdreg2_monitoring_params *params)
 {
-	const struct kdreg2_monitoring_params *params = &req->monitoring_params;
 	struct region *region;
 	int err = 0;
 
 	spin_lock(&client->ctx.lock);
-	region = find_region(client, req->cookie);
+	region = find_region(client, cookie);
 	if (params->location >= client->max_regions) {
 		err = -EINVAL;
 	} else if (region && (params->location != MRWATCH_WATCH_SLOT(region->watch->id) ||
@@ -391,50 +383,73 @@ static int dump_stats(struct client *client)
 	return 0;
 }
 
-static int ioctl_with_request(struct client *client, unsigned int number, void __user *user)
+static int ioctl_configure(struct client *client, struct kdreg2_config_data __user *user)
 {
-	union {
-		struct kdreg2_config_data config;
-		struct kdreg2_ioctl_monitor monitor;
-		struct kdreg2_ioctl_unmonitor unmonitor;
-	} req;
-	size_t size = min_t(size_t, _IOC_SIZE(number), sizeof(req));
+	struct kdreg2_config_data req;
 	int err;
 
-	if (!user)
-		return -EINVAL;
-	if (copy_from_user(&req, user, size))
-		return -EFAULT;
-	if (number == KDREG2_IOCTL_UNMONITOR)
-		return unmonitor(client, &req.unmonitor);
-
 	/* Do nothing for a caller that cannot take the answer. */
-	if (copy_to_user(user, &req, size))
+	if (copy_from_user(&req, user, sizeof(req)) || copy_to_user(user, &req, sizeof(req)))
 		return -EFAULT;
 	if (mutex_lock_killable(&client->add_lock))
 		return -EINTR;
-	if (number == KDREG2_IOCTL_MONITOR)
-		err = monitor(client, &req.monitor);
-	else
-		err = configure(client, &req.config);
+	err = configure(client, &req);
 	mutex_unlock(&client->add_lock);
-	if (!err && copy_to_user(user, &req, size))
+	return err ?: put_user(req.status_data, &user->status_data);
+}
+
+static int ioctl_monitor(struct client *client, struct kdreg2_ioctl_monitor __user *user)
+{
+	struct kdreg2_ioctl_monitor req;
+	bool added;
+	int err;
+
+	if (copy_from_user(&req, user, sizeof(req)))
 		return -EFAULT;
-	return err;
+	if (!req.length || req.cookie == KDREG2_BAD_COOKIE_VALUE)
+		return -EINVAL;
+
+	if (mutex_lock_killable(&client->add_lock))
+		return -EINTR;
+	spin_lock(&client->ctx.lock);
+	err = monitor_existing(client, &req);
+	spin_unlock(&client->ctx.lock);
+	added = err == -ENOENT;
+	if (added)
+		err = monitor_new(client, &req);
+	mutex_unlock(&client->add_lock);
+
+	if (err || !copy_to_user(user, &req, sizeof(req)))
+		return err;
+	if (added)
+		unmonitor(client, req.cookie, &req.monitoring_params);
+	return -EFAULT;
+}
+
+static int ioctl_unmonitor(struct client *client, struct kdreg2_ioctl_unmonitor __user *user)
+{
+	struct kdreg2_ioctl_unmonitor req;
+
+	if (copy_from_user(&req, user, sizeof(req)))
+		return -EFAULT;
+	return unmonitor(client, req.cookie, &req.monitoring_params);
 }
 
 static long client_ioctl(struct file *file, unsigned int number, unsigned long arg)
 {
 	struct client *client = file->private_data;
+	void __user *user = (void __user *)arg;
 
 	if (!mrw_context_is_callers(&client->ctx))
 		return -EBADF;
 
 	switch (number) {
 	case KDREG2_IOCTL_CONFIG_DATA:
+		return user ? ioctl_configure(client, user) : -EINVAL;
 	case KDREG2_IOCTL_MONITOR:
+		return user ? ioctl_monitor(client, user) : -EINVAL;
 	case KDREG2_IOCTL_UNMONITOR:
-		return ioctl_with_request(client, number, (void __user *)arg);
+		return user ? ioctl_unmonitor(client, user) : -EINVAL;
 	case KDREG2_IOCTL_UNMONITOR_ALL:
 		return unmonitor_all(client);
 	case KDREG2_IOCTL_FLUSH:

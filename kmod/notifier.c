@@ -155,7 +155,7 @@ static void apply_change(struct mrw_context *ctx, struct mrw_watch *watch, struc
 		disturb(watch, change);
 		return;
 	}
-	if (change == CHANGE_PROTECTION && !mrw_protection_matters(watch->kinds))
+	if (change == CHANGE_PROTECTION && !watch->kinds)
 		return;
 
 	watch->changes++;

@@ -14,7 +14,6 @@ enum mrw_gate {
 	MRW_GATE_COUNT,
 };
 
-#ifdef MRWATCH_TEST
 struct mrw_breakage {
 	bool mute;
 	bool revoke_at_end;
@@ -25,13 +24,12 @@ struct mrw_breakage {
 
 extern struct mrw_breakage mrw_breakage;
 
-#define mrw_broken(what) READ_ONCE(mrw_breakage.what)
+#define mrw_broken(what) (__is_defined(MRWATCH_TEST) && READ_ONCE(mrw_breakage.what))
 
+#ifdef MRWATCH_TEST
 void mrw_gate(enum mrw_gate gate, unsigned long start, unsigned long last);
 void mrw_count_waiter(int change);
 #else
-#define mrw_broken(what) false
-
 static inline void mrw_gate(enum mrw_gate gate, unsigned long start, unsigned long last)
 {
 }

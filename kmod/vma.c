@@ -52,7 +52,7 @@ static int check_watchable(struct vm_area_struct *vma, u8 *kinds)
 	if ((vma->vm_flags & (VM_IO | VM_PFNMAP | VM_MIXEDMAP)) || !vma_is_accessible(vma))
 		return -EMEDIUMTYPE;
 	if (!is_shared(vma))
-		*kinds |= MRW_KIND_PRIVATE;
+		*kinds |= MRW_COW_BREAKS_PINS ? MRW_KIND_FRAGILE : 0;
 	else if (is_vm_hugetlb_page(vma))
 		*kinds |= MRW_KIND_SHARED_HUGETLB;
 	return 0;

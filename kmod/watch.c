@@ -208,7 +208,7 @@ static int inspect_undisturbed(struct mrw_context *ctx, struct mrw_watch *watch,
 		if (err)
 			return err;
 
-		if (watch->reprotected && mrw_protection_matters(kinds))
+		if (watch->reprotected && kinds)
 			continue;
 		if (watch->changes == changes || mrw_broken(skip_sequence_check)) {
 			watch->kinds = kinds;
