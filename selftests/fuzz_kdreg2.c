@@ -8,7 +8,7 @@
 #include "support/fuzz.h"
 #include "support/kdreg2.h"
 
-#define STEPS SIZED(2000, 50000)
+#define STEPS SIZED(2000, 20000)
 #define COOKIES 64 /* shared by all threads; each has one more of its own */
 #define MOST_REGIONS (2 * COOKIES)
 

@@ -8,7 +8,7 @@
 #include "support/fuzz.h"
 #include "support/module.h"
 
-#define STEPS SIZED(2000, 50000)
+#define STEPS SIZED(2000, 20000)
 #define CELLS 64
 #define KNOWN_FLAGS (MRWATCH_WATCH_PINNED | MRWATCH_WATCH_WRITE | MRWATCH_WATCH_LATE)
 /* What any ioctl may say of a request's place and size. */

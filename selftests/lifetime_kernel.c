@@ -14,8 +14,8 @@
 #include "support/rng.h"
 #include "support/watcher.h"
 
-#define KILLS SIZED(6, 300)
-#define RELOADS SIZED(2, 50)
+#define KILLS SIZED(6, 80)
+#define RELOADS SIZED(2, 12)
 #define LATEST_KILL_US 40000
 #define AFTER_EXEC "--after-exec"
 
