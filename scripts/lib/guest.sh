@@ -35,28 +35,33 @@ make_disks() {
 	quietly mkswap "$1/swap.img"
 }
 
-# Guests take turns, in order of arrival: flock alone is not fair. Each waits for the
-# ticket of the one before it, and then for the lock, in case that one gave up.
-# Both are held until this process ends.
+# Guests take turns in order of arrival, which flock alone does not give. Each keeps a
+# ticket locked until its process ends, and waits for all the tickets that were there before.
 wait_for_turn() {
-	local locks=$CACHE/locks ticket previous mine turn
-	ticket=$(mktemp "$locks/ticket.XXXXXX")
-	chmod 644 "$ticket"
-	[ -e "$locks/guest" ] || touch "$locks/guest"
-	exec {mine}<"$ticket" {turn}<"$locks/guest"
-	flock "$mine"
-	locked queue join_queue
-	if ! flock -n "$previous"; then
-		say "Waiting for another guest to finish"
-		flock "$previous"
-	fi
+	local earlier mine ticket turn waiting=''
+	locked queue take_ticket
+	for ticket in "${earlier[@]}"; do
+		# Another waiter may have removed it already.
+		{ exec {turn}<"$ticket"; } 2>/dev/null || continue
+		if ! flock -sn "$turn"; then
+			[ -n "$waiting" ] || say "Waiting for another guest to finish"
+			waiting=1
+			flock -s "$turn"
+		fi
+		exec {turn}<&-
+		rm -f "$ticket"
+	done
+	[ -e "$CACHE/locks/guest" ] || touch "$CACHE/locks/guest"
+	exec {turn}<"$CACHE/locks/guest"
 	flock "$turn"
 }
 
-join_queue() {
-	[ -e "$locks/last-ticket" ] || touch "$locks/last-ticket"
-	exec {previous}<"$locks/last-ticket"
-	mv -f "$ticket" "$locks/last-ticket"
+take_ticket() {
+	mapfile -t earlier < <(find "$CACHE/locks" -name 'turn.*')
+	ticket=$(mktemp "$CACHE/locks/turn.XXXXXX")
+	chmod 644 "$ticket"
+	exec {mine}<"$ticket"
+	flock "$mine"
 }
 
 has_kvm() {
