@@ -61,7 +61,7 @@ function library_page(n,    other) {
 	listing("#include <" file[n] ">\n\n" (kind[n] == "function" ? prototype(code[n]) : code[n]))
 	paragraph()
 	put("Build with \\fBpkg\\-config \\-\\-cflags \\-\\-libs mrwatch" \
-	    (file[n] ~ /verbs/ ? "\\-verbs" : "") "\\fP.")
+	    (match(file[n], /verbs|libfabric/) ? "\\-" substr(file[n], RSTART, RLENGTH) : "") "\\fP.")
 	if (fields[n] || text[n] !~ /^\n*(Context|Return): /)
 		heading("DESCRIPTION")
 	put_fields(n)

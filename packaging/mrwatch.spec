@@ -44,6 +44,7 @@ Requires:       libmrwatch%{?_isa} = %{version}-%{release}
 %package -n libmrwatch-devel
 Summary:        Development files for the mrwatch libraries
 Requires:       libmrwatch-verbs%{?_isa} = %{version}-%{release}
+Requires:       mrwatch-adapters%{?_isa} = %{version}-%{release}
 
 %description -n libmrwatch-devel
 %{about} This package holds the headers, static
@@ -110,6 +111,7 @@ dkms remove -m mrwatch -v %{version} --all --rpm_safe_upgrade || :
 %{_libdir}/libmrwatch*.a
 %{_libdir}/libmrwatch.so
 %{_libdir}/libmrwatch-verbs.so
+%{_libdir}/libmrwatch-libfabric.so
 %{_libdir}/pkgconfig/*.pc
 %{_mandir}/man3/*
 %{_mandir}/man4/*
@@ -122,6 +124,6 @@ dkms remove -m mrwatch -v %{version} --all --rpm_safe_upgrade || :
 %{_mandir}/man1/*
 
 %files adapters
-%{_libdir}/libmrwatch-libfabric.so*
+%{_libdir}/libmrwatch-libfabric.so.*
 %{_libdir}/libmrwatch-openmpi.so.*
 %{_libdir}/libmrwatch-ucx.so.*

@@ -16,8 +16,9 @@ flags() {
 	PKG_CONFIG_PATH=$lib/pkgconfig pkg-config --define-variable=prefix="$stage$prefix" "$@"
 }
 
+# The libfabric adapter also stands in for some functions of libfabric.
 exports() {
-	nm -D --defined-only "$@" | awk 'NF == 3 && $2 != "A" { print $3 }' | sort
+	nm -D --defined-only "$lib"/libmrwatch*.so | awk 'NF == 3 && $2 != "A" && $3 !~ /^fi_/ { print $3 }' | sort
 }
 
 stays_below_prefix() {
@@ -30,7 +31,7 @@ has_soname() {
 
 # Public symbols are exactly those of the headers, and each has a version.
 exports_match_headers() {
-	diff <(exports "$lib"/libmrwatch{,-verbs}.so | grep -v PRIVATE | sed -n 's/@@.*//p;t;s/$/ unversioned/p') \
+	diff <(exports | sed -n 's/@@.*//p;t;s/$/ unversioned/p') \
 		<(sed -n 's/^MRW_API .*\<\(mrw_[a-z_]*\)(.*/\1/p' "$include"/mrwatch/*.h | sort)
 }
 
@@ -45,7 +46,7 @@ needs_only_libc_and_liburcu() {
 
 every_export_has_a_page() {
 	local symbol count=0
-	for symbol in $(exports "$lib"/libmrwatch{,-verbs}.so | grep -v PRIVATE); do
+	for symbol in $(exports); do
 		grep -q '^\.SH CONTEXT' "$man/man3/${symbol%@@*}.3" || return
 		count=$((count + 1))
 	done
