@@ -138,8 +138,8 @@ MRW_API const char *mrw_cause_name(unsigned int code);
  * Context: Any thread of the process that failed.
  * Return: 0; -EINVAL for a short struct; -EOPNOTSUPP for unknown flags.
  */
-MRW_API int mrw_explain(const void *addr, size_t len, unsigned int flags,
-			int error, struct mrw_cause *cause);
+MRW_API int mrw_explain(const void *addr, size_t len, unsigned int flags, int error,
+			struct mrw_cause *cause);
 
 #ifdef __cplusplus
 }
