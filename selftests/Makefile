@@ -64,7 +64,7 @@ $(OUTPUT)/%: $(OUTPUT)/obj/%.o $(SUPPORT) | $(MRW_LIBRARIES)
 -include $(shell find $(OUTPUT) -name '*.d' 2>/dev/null)
 
 TEST_GEN_PROGS := $(GUEST_TESTS)
-TEST_GEN_PROGS_EXTENDED := $(SLOW_TESTS) $(HELPERS)
+TEST_GEN_PROGS_EXTENDED := $(HELPERS)
 OVERRIDE_TARGETS := 1
 # lib.mk would replace the caller's compiler with gcc.
 override CC := $(CC)
@@ -79,9 +79,9 @@ list:
 # Makes INSTALL_PATH a whole kselftest installation, with the libraries under test.
 define INSTALL_RULE
 	mkdir -p $(INSTALL_PATH)/mrwatch $(INSTALL_PATH)/lib
-	rsync -aR $(patsubst $(OUTPUT)/%,$(OUTPUT)/./%,$(TEST_GEN_PROGS) $(TEST_GEN_PROGS_EXTENDED)) \
-		./settings $(INSTALL_PATH)/mrwatch/
-	rsync -a --exclude='*.a' $(BUILD)/lib $(BUILD)/bin $(INSTALL_PATH)/
+	rsync -a $(addprefix --exclude=,/obj /host /model /slow /system '*.[ado]' '*.log') \
+		$(OUTPUT)/ settings $(INSTALL_PATH)/mrwatch/
+	rsync -a --exclude='*.a' $(BUILD)/lib $(BUILD)/bin $(BUILD)/examples $(INSTALL_PATH)/
 	rsync -a $(KSELFTEST)/run_kselftest.sh $(KSELFTEST)/kselftest $(INSTALL_PATH)/
 	printf 'mrwatch:%s\n' $(sort $(GUEST_TESTS)) >$(INSTALL_PATH)/kselftest-list.txt
 endef

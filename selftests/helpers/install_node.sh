@@ -12,7 +12,7 @@ dkms_deb=$1 way=$2 from=$3
 home=/run/home
 
 install_packages() {
-	dpkg -i "$from"/*.deb
+	dpkg -i "$dkms_deb" "$from"/*.deb
 }
 
 remove_packages() {
@@ -22,7 +22,9 @@ remove_packages() {
 	done | xargs dpkg --purge
 }
 
+# DKMS is only unpacked here, since dpkg takes long to read its database in the guest.
 install_clone() {
+	dpkg-deb --fsys-tarfile "$dkms_deb" | tar -x --keep-directory-symlink -C / || return
 	make -C "$from" install install-dkms && ldconfig && dkms install "mrwatch/$(<"$from/VERSION")"
 }
 
@@ -68,7 +70,6 @@ cache=${cache%/kernels/*}
 # Indexing every manual page would take minutes.
 rm -f /var/lib/man-db/auto-update
 
-check install_dkms dpkg -i "$dkms_deb"
 check install "install_$way"
 check dkms_has_it dkms_has_it
 check loads_as_at_boot loads_as_at_boot
