@@ -22,6 +22,14 @@ enum outcome {
 	CHANGED, /* between arming and registering */
 };
 
+/* A miss, and what its own thread keeps between attempts. */
+struct job {
+	struct mrw_miss miss;
+	struct mrw_request *request;
+	struct mrw_entry *spare; /* taken while the cache was locked anyway */
+	bool cached; /* and so off the list of misses */
+};
+
 /* One try at registering a range. */
 struct attempt {
 	struct mrw_range range;
@@ -31,14 +39,15 @@ struct attempt {
 	bool merged;
 };
 
-static struct mrw_entry *new_entry(struct mrw_cache *cache, struct mrw_range range,
-				   unsigned int access)
+/* @entry is a spare one, or NULL. */
+static struct mrw_entry *new_entry(struct mrw_cache *cache, struct mrw_entry *entry,
+				   struct mrw_range range, unsigned int access)
 {
-	struct mrw_entry *entry;
-
-	mrw_cache_lock(cache);
-	entry = mrw_entry_alloc(&cache->pool, cache);
-	mrw_cache_unlock(cache);
+	if (!entry) {
+		mrw_cache_lock(cache);
+		entry = mrw_entry_alloc(&cache->pool, cache);
+		mrw_cache_unlock(cache);
+	}
 	if (!entry)
 		return NULL;
 	/* A hit that reads any of these then sees the old token gone. */
@@ -62,6 +71,13 @@ void mrw_keep_spare_entry(struct mrw_cache *cache)
 	spare = mrw_entry_alloc(&cache->pool, cache);
 	if (spare)
 		mrw_entry_free(&cache->pool, spare);
+}
+
+static bool start_attempt(struct mrw_cache *cache, struct attempt *attempt, struct job *job)
+{
+	attempt->entry = new_entry(cache, job->spare, attempt->range, job->request->access);
+	job->spare = NULL;
+	return attempt->entry;
 }
 
 static int explain_no_entry(struct mrw_request *request)
@@ -180,8 +196,7 @@ static void adopt(struct mrw_cache *cache, struct mrw_entry *entry, bool cached)
  * with the entry held, or an error. Without a @request this is a try that the
  * caller can do without: it evicts nothing, and gives up unless it can cache.
  */
-static int register_watched(struct mrw_cache *cache, struct attempt *attempt,
-			    const struct mrw_miss *miss, uintptr_t asked_addr,
+static int register_watched(struct mrw_cache *cache, struct attempt *attempt, struct job *job,
 			    struct mrw_request *request)
 {
 	size_t len = mrw_range_len(attempt->range);
@@ -197,10 +212,13 @@ static int register_watched(struct mrw_cache *cache, struct attempt *attempt,
 	if (result) {
 		mrw_entry_free(&cache->pool, attempt->entry);
 	} else {
-		result = try_to_cache(cache, attempt, miss);
-		if (result == CACHED)
-			publish(cache, attempt, asked_addr);
-		adopt(cache, attempt->entry, result == CACHED);
+		result = try_to_cache(cache, attempt, &job->miss);
+		job->cached = result == CACHED;
+		if (job->cached) {
+			publish(cache, attempt, job->request->addr);
+			cds_list_del(&job->miss.link);
+		}
+		adopt(cache, attempt->entry, job->cached);
 	}
 	if (attempt->reserved)
 		mrw_amount_sub(&cache->budget->cached, len);
@@ -210,16 +228,14 @@ static int register_watched(struct mrw_cache *cache, struct attempt *attempt,
 	return result;
 }
 
-static struct mrw_entry *register_merged(struct mrw_cache *cache, const struct mrw_miss *miss,
-					 const struct mrw_request *request)
+static struct mrw_entry *register_merged(struct mrw_cache *cache, struct job *job)
 {
-	struct attempt attempt = { .range = miss->merged, .merged = true };
+	struct attempt attempt = { .range = job->miss.merged, .merged = true };
 	int result;
 
-	attempt.entry = new_entry(cache, miss->merged, request->access);
-	if (!attempt.entry)
+	if (!start_attempt(cache, &attempt, job))
 		return NULL;
-	result = register_watched(cache, &attempt, miss, request->addr, NULL);
+	result = register_watched(cache, &attempt, job, NULL);
 	if (result == CACHED)
 		return attempt.entry;
 	/* It may cover pages that nobody asked for, so nobody gets its key. */
@@ -228,19 +244,16 @@ static struct mrw_entry *register_merged(struct mrw_cache *cache, const struct m
 	return NULL;
 }
 
-static int register_asked(struct mrw_cache *cache, const struct mrw_miss *miss,
-			  struct mrw_request *request, struct mrw_entry **entry)
+static int register_asked(struct mrw_cache *cache, struct job *job, struct mrw_entry **entry)
 {
 	int result = CHANGED;
 
 	for (int i = 0; i < ATTEMPTS && result == CHANGED; i++) {
-		struct attempt attempt = { .range = miss->asked };
+		struct attempt attempt = { .range = job->miss.asked };
 
-		attempt.entry = new_entry(cache, miss->asked, request->access);
-		if (!attempt.entry)
-			return *entry ? 0 : explain_no_entry(request);
-		result = register_watched(cache, &attempt, miss, request->addr,
-					  *entry ? NULL : request);
+		if (!start_attempt(cache, &attempt, job))
+			return *entry ? 0 : explain_no_entry(job->request);
+		result = register_watched(cache, &attempt, job, *entry ? NULL : job->request);
 		if (result < 0)
 			return *entry ? 0 : result;
 		/*
@@ -301,7 +314,7 @@ static void begin_miss(struct mrw_cache *cache, struct mrw_request *request)
 int mrw_get_cached(struct mrw_cache *cache, struct mrw_request *request, struct mrw_region **region)
 {
 	struct mrw_entry *entry;
-	struct mrw_miss miss;
+	struct job job;
 	int err = 0;
 
 	mrw_cache_lock(cache);
@@ -313,24 +326,28 @@ int mrw_get_cached(struct mrw_cache *cache, struct mrw_request *request, struct 
 	}
 	begin_miss(cache, request);
 	recycle_nodes(cache);
-	miss.asked = mrw_pages_of(cache, request->addr, request->len);
-	miss.cancelled = false;
-	mrw_plan_merge(cache, &miss, request->access);
-	cds_list_add(&miss.link, &cache->misses);
+	job.request = request;
+	job.spare = mrw_entry_alloc(&cache->pool, cache);
+	job.cached = false;
+	job.miss.asked = mrw_pages_of(cache, request->addr, request->len);
+	job.miss.cancelled = false;
+	mrw_plan_merge(cache, &job.miss, request->access);
+	cds_list_add(&job.miss.link, &cache->misses);
 	mrw_cache_unlock_and_release(cache);
 
-	mrw_budget_note_miss(cache->budget, mrw_range_len(miss.asked));
-	if (mrw_range_len(miss.merged) > mrw_range_len(miss.asked))
-		entry = register_merged(cache, &miss, request);
+	mrw_budget_note_miss(cache->budget, mrw_range_len(job.miss.asked));
+	if (mrw_range_len(job.miss.merged) > mrw_range_len(job.miss.asked))
+		entry = register_merged(cache, &job);
 	if (!entry)
-		err = register_asked(cache, &miss, request, &entry);
+		err = register_asked(cache, &job, &entry);
+	if (entry)
+		*region = &entry->counted;
+	if (job.cached)
+		return 0;
 
 	mrw_cache_lock(cache);
-	cds_list_del(&miss.link);
-	if (entry) {
-		cache->stats.uncached += entry->state == MRW_ENTRY_UNCACHED;
-		*region = &entry->counted;
-	}
+	cds_list_del(&job.miss.link);
+	cache->stats.uncached += !err;
 	mrw_cache_unlock(cache);
 	return err;
 }
@@ -343,10 +360,11 @@ int mrw_get_fresh(struct mrw_cache *cache, struct mrw_request *request, struct m
 
 	mrw_cache_lock(cache);
 	begin_miss(cache, request);
+	entry = mrw_entry_alloc(&cache->pool, cache);
 	mrw_cache_unlock_and_release(cache);
 	mrw_budget_note_miss(cache->budget, request->len);
 
-	entry = new_entry(cache, range, request->access);
+	entry = new_entry(cache, entry, range, request->access);
 	if (!entry)
 		return explain_no_entry(request);
 	err = mrw_register(cache, entry, request);

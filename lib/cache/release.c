@@ -169,7 +169,10 @@ static void unlock(struct mrw_cache *cache, bool unwatch_all)
 
 void mrw_cache_unlock_and_release(struct mrw_cache *cache)
 {
-	unlock(cache, false);
+	if (cds_list_empty(&cache->retired) && cds_list_empty(&cache->unheld))
+		mrw_cache_unlock(cache);
+	else
+		unlock(cache, false);
 }
 
 /* Also does what is otherwise put off: a batch not yet full, and retries. */
