@@ -290,6 +290,16 @@ TEST_F(cause, unknown_access_flag)
 	EXPECT_EQ(MRW_CAUSE_UNCERTAIN, self->cause.flags);
 }
 
+TEST_F(cause, unsupported_feature_is_not_blamed_on_the_range)
+{
+	struct mrw_cause cause = { .size = sizeof(cause) };
+
+	ASSERT_EQ(0, mprotect(self->buffer, PAGE, PROT_NONE) | munmap(self->buffer + PAGE, PAGE));
+	ASSERT_EQ(0, mrw_verbs_explain(self->rig.wire.pd, self->buffer, 2 * PAGE,
+				       IBV_ACCESS_ON_DEMAND, EOPNOTSUPP, &cause));
+	EXPECT_CAUSE("bad-argument", cause);
+}
+
 TEST_F(cause, range_that_wraps)
 {
 	EXPECT_EQ(-EINVAL, REFUSAL(self->buffer, SIZE_MAX, WIRE_ACCESS));

@@ -3,8 +3,10 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/utsname.h>
 
 #include "diagnosis/cause.h"
 #include "diagnosis/limits.h"
@@ -146,9 +148,50 @@ static bool check_protection(const struct request *req, const struct mapping *ma
 	return false;
 }
 
+static bool kernel_before(long major, long minor)
+{
+	struct utsname node;
+	long running;
+	char *dot;
+
+	uname(&node);
+	running = strtol(node.release, &dot, 10);
+	return running < major || (running == major && *dot && strtol(dot + 1, NULL, 10) < minor);
+}
+
+static bool check_sharing(const struct request *req, const struct mapping *map)
+{
+	bool dax = req->error == EOPNOTSUPP;
+
+	if (map->perms[3] != 's')
+		return false;
+	if ((req->write || dax) && has_writeback(map)) {
+		blame_mapping(req, MRW_CAUSE_SHARED_FILE, map,
+			      "is a shared mapping of a file, which the kernel will not pin "
+			      "for a device; keep the file on tmpfs or hugetlbfs, "
+			      "map it privately, or copy through ordinary memory");
+		/* An older kernel refuses only if its vendor has taken the rule over. */
+		if (dax || kernel_before(6, 5))
+			req->cause->flags |= MRW_CAUSE_UNCERTAIN;
+		return true;
+	}
+	if (!dax && map->perms[1] != 'w' && kernel_before(6, 2))
+		return blame_mapping(
+			req, MRW_CAUSE_READ_ONLY, map,
+			"is a read-only shared mapping, which kernels before 6.2 cannot "
+			"pin even for reading; map it privately or writable");
+	return false;
+}
+
 static bool check_mapping(const struct request *req, const struct mapping *map)
 {
 	uint64_t file_end;
+
+	/* Only a hole can pass for a shortage: madvise() gives ENOMEM for one. */
+	if (req->error == ENOMEM)
+		return false;
+	if (req->error == EOPNOTSUPP)
+		return check_sharing(req, map);
 
 	if (is_io(map))
 		return blame_mapping(req, MRW_CAUSE_IO_MAPPING, map,
@@ -165,19 +208,7 @@ static bool check_mapping(const struct request *req, const struct mapping *map)
 	if (file_end < map->end && file_end < req->end)
 		return blame(req, MRW_CAUSE_HOLE, file_end, map->end, map->name,
 			     "lies beyond the end of the file; extend the file, or register less");
-	if (map->perms[3] == 's' && (req->write || req->error == EOPNOTSUPP) && has_writeback(map))
-		return blame_mapping(req, MRW_CAUSE_SHARED_FILE, map,
-				     "is a shared mapping of a file, which the kernel will not pin "
-				     "for a device to write; keep the file on tmpfs or hugetlbfs, "
-				     "map it privately, or copy through ordinary memory");
-	if (map->perms[3] == 's' && map->perms[1] != 'w') {
-		blame_mapping(req, MRW_CAUSE_READ_ONLY, map,
-			      "is a read-only shared mapping, which kernels before 6.2 cannot pin "
-			      "even for reading; map it privately or writable");
-		req->cause->flags |= MRW_CAUSE_UNCERTAIN;
-		return true;
-	}
-	return false;
+	return check_sharing(req, map);
 }
 
 static bool check_range(const struct request *req, struct mrw_lines *lines)
@@ -193,13 +224,14 @@ static bool check_range(const struct request *req, struct mrw_lines *lines)
 			hole_end = map.start;
 			break;
 		}
-		/* Only a hole can pass for a shortage: madvise() gives ENOMEM for one. */
-		if (req->error != ENOMEM && check_mapping(req, &map))
+		if (check_mapping(req, &map))
 			return true;
 		checked = map.end;
 		if (checked >= req->end)
 			return false;
 	}
+	if (req->error == EOPNOTSUPP)
+		return false;
 	return blame(req, MRW_CAUSE_HOLE, checked, hole_end, "",
 		     "is not mapped; check the buffer's length, and that it has not been freed");
 }

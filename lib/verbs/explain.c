@@ -69,7 +69,7 @@ static void refine(struct mrw_cause *cause, struct ibv_pd *pd, unsigned int acce
 		restate(cause, MRW_CAUSE_BAD_ARGUMENT, 0,
 			"remote write or atomic access needs local write access; "
 			"add IBV_ACCESS_LOCAL_WRITE");
-	else if (error == EOPNOTSUPP && open)
+	else if (error == EOPNOTSUPP && cause->code == MRW_CAUSE_UNKNOWN)
 		restate(cause, MRW_CAUSE_BAD_ARGUMENT, MRW_CAUSE_UNCERTAIN,
 			"%s probably does not support the access flags %#x; "
 			"ask only for what it supports",
