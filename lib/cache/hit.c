@@ -22,6 +22,8 @@
 
 #define noinline __attribute__((noinline))
 #define always_inline inline __attribute__((always_inline))
+/* Or a hit takes a tenth longer in some builds, by where the linker puts it. */
+#define line_aligned __attribute__((aligned(MRW_CACHE_LINE)))
 
 static inline bool can_hit(const struct mrw_entry *entry, uintptr_t addr, size_t len,
 			   unsigned int access, uint64_t *token)
@@ -262,7 +264,7 @@ static noinline int get_another(struct mrw_cache *cache, void *addr, size_t len,
 	return get_into(cache, addr, len, access, region, lane, slot);
 }
 
-int mrw_get(struct mrw_cache *cache, void *addr, size_t len, unsigned int access,
+line_aligned int mrw_get(struct mrw_cache *cache, void *addr, size_t len, unsigned int access,
 	    struct mrw_region **region)
 {
 	struct mrw_lane *lane;
@@ -312,7 +314,7 @@ static noinline void put_invalid(struct mrw_region *slot, struct mrw_entry *entr
 	mrw_cache_unlock_and_release(cache);
 }
 
-void mrw_put(struct mrw_region *region)
+line_aligned void mrw_put(struct mrw_region *region)
 {
 	struct mrw_entry *entry;
 
