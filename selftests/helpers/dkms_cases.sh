@@ -63,22 +63,22 @@ altered() {
 
 # A vendor's kernel: today's interfaces under an old version number.
 builds_despite_backports() {
-	altered backported include/generated/uapi/linux/version.h \
+	altered 5.14.0-vendor include/generated/uapi/linux/version.h \
 		's/\(_CODE\) .*/\1 331264/; s/\(_MAJOR\) .*/\1 5/; s/\(_PATCHLEVEL\) .*/\1 14/'
-	builds backported
+	builds 5.14.0-vendor
 }
 
 refuses_without_notifiers() {
 	local output
-	altered no-notifiers .config /CONFIG_MMU_NOTIFIER/d
-	output=$(dkms build "$module" -k no-notifiers 2>&1) && return 1
+	altered 6.12.0-no-notifiers .config /CONFIG_MMU_NOTIFIER/d
+	output=$(dkms build "$module" -k 6.12.0-no-notifiers 2>&1) && return 1
 	grep 'mrwatch needs CONFIG_MMU_NOTIFIER' <<<"$output"
 }
 
 # Headers that compile nothing must not pass for headers that lack every feature.
 tells_a_broken_probe() {
-	altered broken include/generated/autoconf.h '1i #error broken'
-	! dkms build "$module" -k broken &&
+	altered 6.12.0-broken include/generated/autoconf.h '1i #error broken'
+	! dkms build "$module" -k 6.12.0-broken &&
 		grep 'mrwatch: cannot compile for' "/var/lib/dkms/$module/build/make.log"
 }
 
