@@ -265,7 +265,7 @@ static noinline int get_another(struct mrw_cache *cache, void *addr, size_t len,
 }
 
 line_aligned int mrw_get(struct mrw_cache *cache, void *addr, size_t len, unsigned int access,
-	    struct mrw_region **region)
+			 struct mrw_region **region)
 {
 	struct mrw_lane *lane;
 
