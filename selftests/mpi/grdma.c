@@ -142,8 +142,7 @@ static void apparent(void)
 	void *buffer = new_buffer(BYTES);
 
 	use(buffer, 1);
-	need(!mprotect(buffer, BYTES, PROT_READ));
-	need(!mprotect(buffer, BYTES, PROT_READ | PROT_WRITE));
+	need(!madvise(buffer, BYTES, MADV_FREE));
 	fill_fresh(buffer, BYTES);
 	print_result("registrations", use(buffer, 1));
 	print_result("stale", is_stale(buffer));

@@ -28,6 +28,7 @@
 static struct fid_fabric *fabric;
 static struct fid_domain *domains[DOMAINS];
 static void *shared_buffer;
+static pthread_mutex_t event_gate = PTHREAD_MUTEX_INITIALIZER;
 static atomic_long stale, registered, unwatched;
 
 /* Soft-RoCE's keys are an index, and eight bits that change. */
@@ -58,6 +59,15 @@ int mrw_watch_remove(struct mrw_monitor *monitor, uint64_t watch)
 
 	unwatched++;
 	return real(monitor, watch);
+}
+
+int mrw_monitor_drain(struct mrw_monitor *monitor, mrw_event_fn fn, void *arg)
+{
+	typeof(mrw_monitor_drain) *real = dlsym(RTLD_NEXT, "mrw_monitor_drain");
+
+	pthread_mutex_lock(&event_gate);
+	pthread_mutex_unlock(&event_gate);
+	return real(monitor, fn, arg);
 }
 
 static void open_domains(void)
@@ -147,6 +157,10 @@ static void *alternate_domains(void *arg)
 
 static void changes(void)
 {
+	/* Left alone, the adapter's thread usually purges first and would hide a fault. */
+	pthread_mutex_lock(&event_gate);
+	alternate_domains(NULL);
+	pthread_mutex_unlock(&event_gate);
 	alternate_domains(NULL);
 	print_result("stale", atomic_exchange(&stale, 0));
 }
