@@ -10,7 +10,7 @@
 
 #define HELD_MAX 64
 
-/* A small adapter, since soft-RoCE takes minutes to fill: slow/limits_full_device.c does. */
+/* A small adapter. slow/limits_full_device.c fills the half million entries of the real one. */
 static struct {
 	int entries; /* 0 for no limit */
 	int error;
