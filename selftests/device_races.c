@@ -8,6 +8,7 @@
 #include <malloc.h>
 #include <pthread.h>
 #include <semaphore.h>
+#include <sys/prctl.h>
 
 #include "support/check.h"
 #include "support/device.h"
@@ -137,25 +138,6 @@ static bool is_stale(struct ibv_mr *mr)
 	return verdict;
 }
 
-static void set_up(struct __test_metadata *_metadata)
-{
-	/* A heap that must grow would need that lock too. */
-	mallopt(M_TOP_PAD, 4 << 20);
-	mallopt(M_MMAP_MAX, 0);
-	mallopt(M_TRIM_THRESHOLD, -1);
-	free(calloc(1, 512 << 10));
-
-	ASSERT_EQ(0, module_set_parameter("max_wait_ms", 600000));
-	ASSERT_EQ(0, wire_open(&wire, NULL));
-	ASSERT_EQ(0, device_open(&dev, 0, 0));
-	hire(&changer);
-	hire(&caller);
-	page = map_alone(4 * PAGE);
-	ASSERT_NE(NULL, page);
-	memset(page, 1, 4 * PAGE);
-	page += PAGE;
-}
-
 static void reset_module(void)
 {
 	static const char *const names[] = {
@@ -165,6 +147,27 @@ static void reset_module(void)
 
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		module_set_parameter(names[i], 0);
+}
+
+static void set_up(struct __test_metadata *_metadata)
+{
+	/* A heap that must grow would need that lock too. */
+	mallopt(M_TOP_PAD, 4 << 20);
+	mallopt(M_MMAP_MAX, 0);
+	mallopt(M_TRIM_THRESHOLD, -1);
+	free(calloc(1, 512 << 10));
+
+	/* A case that timed out has had no teardown. */
+	reset_module();
+	ASSERT_EQ(0, module_set_parameter("max_wait_ms", 600000));
+	ASSERT_EQ(0, wire_open(&wire, NULL));
+	ASSERT_EQ(0, device_open(&dev, 0, 0));
+	hire(&changer);
+	hire(&caller);
+	page = map_alone(4 * PAGE);
+	ASSERT_NE(NULL, page);
+	memset(page, 1, 4 * PAGE);
+	page += PAGE;
 }
 
 FIXTURE(race)
@@ -417,6 +420,9 @@ int main(int argc, char **argv)
 		ksft_exit_skip("needs MRW_TEST_MODULE_DIR\n");
 	if (err)
 		ksft_exit_fail_msg("cannot load the test build: %s\n", strerror(-err));
+	/* khugepaged would queue for mmap_lock behind a gate, and every reader behind it. */
+	if (prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0))
+		ksft_exit_fail_perror("PR_SET_THP_DISABLE");
 	wire_preload();
 	return test_harness_run(argc, argv);
 }
