@@ -225,13 +225,14 @@ TEST_F(cause, io_mapping)
 	char *line;
 
 	ASSERT_EQ(0, read_text("/proc/self/maps", maps, sizeof(maps)));
-	line = strstr(maps, "[vvar]");
+	/* The module marks its own mappings as I/O, on every kernel. */
+	line = strstr(maps, "/dev/mrwatch");
 	ASSERT_NE(NULL, line);
 	*line = '\0';
 	line = strrchr(maps, '\n');
 	EXPECT_EQ(-EFAULT, REFUSAL((void *)strtoul(line, NULL, 16), PAGE, IBV_ACCESS_REMOTE_READ));
 	EXPECT_CAUSE("io-mapping", self->cause);
-	EXPECT_CONTAINS(self->cause.text, "[vvar]");
+	EXPECT_CONTAINS(self->cause.text, "/dev/mrwatch");
 }
 
 TEST_F(cause, shared_file)
