@@ -134,7 +134,10 @@ TEST_F(verbs, an_uncached_key_dies_at_its_put)
 	rkey = mrw_verbs_mr(region)->rkey;
 	EXPECT_EQ(0, wire_peer_write(&self->rig.wire, rkey, self->pages, PAGE));
 	mrw_put(region);
-	EXPECT_GT(0, wire_peer_write(&self->rig.wire, rkey, self->pages, PAGE));
+	EXPECT_EQ(0, live());
+	if (wire_reports_bad_keys(&self->rig.wire)) {
+		EXPECT_EQ(-EACCES, wire_peer_write(&self->rig.wire, rkey, self->pages, PAGE));
+	}
 }
 
 TEST_F(verbs, a_held_region_outlives_its_mapping)

@@ -103,6 +103,8 @@ TEST_F(merge, peer_cannot_write_to_what_was_asked_for_locally)
 	struct mrw_region *region;
 	uint32_t rkey;
 
+	if (!wire_reports_bad_keys(&self->rig.wire))
+		SKIP(return, "this soft-RoCE does not report a bad key");
 	ASSERT_EQ(0, mrw_get(self->rig.cache, local, 8 * PAGE, IBV_ACCESS_LOCAL_WRITE, &region));
 	rkey = mrw_verbs_mr(region)->rkey;
 	EXPECT_EQ(-EACCES, wire_peer_write(&self->rig.wire, rkey, local, 1));
