@@ -275,6 +275,8 @@ static int balance_nodes(struct scene *scene)
 	/* The scan passes over pages that are on the right node already. */
 	if (move_to_other_node(scene) || scene_set(scene, "/proc/sys/kernel/numa_balancing", "1"))
 		return -1;
+	/* It also passes over a page that is still in an LRU batch. This empties those. */
+	move_page(scene->twin, node_of(scene->twin));
 	/* It runs on the CPU time of the process, and makes the next access fault. */
 	while (!write_faults(scene->twin) || VMSTAT("numa_pte_updates") == before)
 		continue;
