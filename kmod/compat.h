@@ -3,8 +3,8 @@
 #ifndef MRW_COMPAT_H
 #define MRW_COMPAT_H
 
-#include <linux/gfp.h>
 #include <linux/mm.h>
+#include <linux/sched/mm.h>
 
 #include "features.gen.h"
 
@@ -21,6 +21,11 @@ static inline void vm_flags_mod(struct vm_area_struct *vma, unsigned long set, u
 {
 	vma->vm_flags = (vma->vm_flags | set) & ~clear;
 }
+#endif
+
+#ifndef MRW_HAVE_MEMALLOC_PIN
+#define memalloc_pin_save memalloc_nocma_save
+#define memalloc_pin_restore memalloc_nocma_restore
 #endif
 
 /* A write to a pinned private page that was once write-protected copies the page. */
@@ -59,38 +64,25 @@ static inline bool mrw_peek_may_miss(struct page *page)
 #endif
 
 #ifndef MRW_HAVE_PAGE_TYPE_KMEMCG
-/* A zeroed page that is charged to the caller and that user space may map. */
-static inline struct page *mrw_alloc_mappable_page(void)
-{
-	return alloc_page(GFP_KERNEL_ACCOUNT | __GFP_ZERO);
-}
+#define MRW_VM_CHARGED_PAGES 0
 
-static inline void mrw_put_mappable_page(struct page *page)
+/* Answers a fault with a page that is charged as kernel memory. */
+static inline vm_fault_t mrw_map_charged_page(struct vm_fault *vmf, struct page *page)
 {
-	put_page(page);
+	get_page(page);
+	vmf->page = page;
+	return 0;
 }
 #else
-/* The charge is noted in the map count here, so a second page has to carry it. */
-static inline struct page *mrw_alloc_mappable_page(void)
-{
-	struct page *ballast = alloc_page(GFP_KERNEL_ACCOUNT);
-	struct page *page;
+/*
+ * The charge is noted in the map count here, so only the bare frame can be
+ * mapped. fork() would copy such entries, unless it is told to wipe them.
+ */
+#define MRW_VM_CHARGED_PAGES (VM_PFNMAP | VM_WIPEONFORK)
 
-	if (!ballast)
-		return NULL;
-	page = alloc_page(GFP_KERNEL | __GFP_ZERO);
-	if (page)
-		set_page_private(page, (unsigned long)ballast);
-	else
-		__free_page(ballast);
-	return page;
-}
-
-static inline void mrw_put_mappable_page(struct page *page)
+static inline vm_fault_t mrw_map_charged_page(struct vm_fault *vmf, struct page *page)
 {
-	__free_page((struct page *)page_private(page));
-	set_page_private(page, 0);
-	put_page(page);
+	return vmf_insert_pfn(vmf->vma, vmf->address, page_to_pfn(page));
 }
 #endif
 

@@ -114,10 +114,15 @@ static void drop_pages(struct page **pages, int count)
  * reference costs far less than a pin. Pages in a CMA area slip through, and
  * the caller sees their migration as a change during its registration.
  */
-static int get_settled_pages(unsigned long addr, unsigned long count, struct page **pages)
+static int get_settled_pages(unsigned long addr, unsigned long count, bool write,
+			     struct page **pages)
 {
 	int got = get_user_pages_fast_only(addr, count, FOLL_WRITE, pages);
 
+	if (!got && write) {
+		mrw_vma_fault_in(addr, count);
+		got = get_user_pages_fast_only(addr, count, FOLL_WRITE, pages);
+	}
 	if (got > 0 && (page_zonenum(pages[0]) == ZONE_MOVABLE ||
 			page_zonenum(pages[got - 1]) == ZONE_MOVABLE)) {
 		drop_pages(pages, got);
@@ -144,7 +149,7 @@ int mrw_frames_record(struct mrw_context *ctx, struct mrw_watch *watch, bool wri
 		unsigned long addr = watch->start + (index << PAGE_SHIFT);
 		unsigned long count = min(total - index, BATCH_PAGES);
 
-		got = pinning ? 0 : get_settled_pages(addr, count, pages);
+		got = pinning ? 0 : get_settled_pages(addr, count, write, pages);
 		pinning = got <= 0;
 		if (pinning)
 			got = pin_user_pages_fast(addr, count, pin_flags, pages);

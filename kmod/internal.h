@@ -67,6 +67,7 @@ static inline bool mrw_frames_are_inline(const struct mrw_frames *frames)
 
 /* vma.c */
 int mrw_vmas_check(const struct mrw_watch *watch, bool late, u8 *kinds);
+void mrw_vma_fault_in(unsigned long addr, unsigned long count);
 int mrw_vma_look_up(unsigned long addr, unsigned long count, unsigned long old_pfn, bool may_fault,
 		    struct page **pages);
 int mrw_vmas_check_remapped(struct mrw_span span);

@@ -32,7 +32,7 @@ void mrw_pages_destroy(struct mrw_pages *store)
 	struct page *page;
 
 	xa_for_each(&store->pages, index, page) {
-		mrw_put_mappable_page(page);
+		put_page(page);
 		cond_resched();
 	}
 	xa_destroy(&store->pages);
@@ -47,14 +47,14 @@ struct page *mrw_pages_get(struct mrw_pages *store, pgoff_t index)
 
 	if (page)
 		return page;
-	page = mrw_alloc_mappable_page();
+	page = alloc_page(GFP_KERNEL_ACCOUNT | __GFP_ZERO);
 	if (!page)
 		return NULL;
 
 	other = xa_cmpxchg(&store->pages, index, NULL, page, GFP_KERNEL_ACCOUNT);
 	if (!other)
 		return page;
-	mrw_put_mappable_page(page);
+	put_page(page);
 	return xa_is_err(other) ? NULL : other;
 }
 EXPORT_SYMBOL_GPL(mrw_pages_get);
@@ -62,13 +62,14 @@ EXPORT_SYMBOL_GPL(mrw_pages_get);
 /* VM_IO keeps mlockall() from filling the area and MADV_DOFORK from passing it on. */
 int mrw_pages_prepare_vma(struct vm_area_struct *vma, bool writable, bool inherited)
 {
+	unsigned long flags = VM_IO | VM_DONTEXPAND | VM_DONTDUMP | MRW_VM_CHARGED_PAGES;
+
 	if (!(vma->vm_flags & VM_MAYSHARE))
 		return -EINVAL;
 	if (!writable && (vma->vm_flags & VM_WRITE))
 		return -EACCES;
 
-	vm_flags_mod(vma, VM_IO | VM_DONTEXPAND | VM_DONTDUMP | (inherited ? 0 : VM_DONTCOPY),
-		     writable ? 0 : VM_MAYWRITE);
+	vm_flags_mod(vma, flags | (inherited ? 0 : VM_DONTCOPY), writable ? 0 : VM_MAYWRITE);
 	return 0;
 }
 EXPORT_SYMBOL_GPL(mrw_pages_prepare_vma);
@@ -84,9 +85,6 @@ vm_fault_t mrw_pages_fault(struct mrw_pages *store, struct vm_fault *vmf, bool o
 		return VM_FAULT_SIGBUS;
 	if (!page)
 		return VM_FAULT_OOM;
-
-	get_page(page);
-	vmf->page = page;
-	return 0;
+	return mrw_map_charged_page(vmf, page);
 }
 EXPORT_SYMBOL_GPL(mrw_pages_fault);

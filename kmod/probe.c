@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Compiled once for each feature in Kbuild, and never linked. */
 #include <linux/mm.h>
+#include <linux/sched/mm.h>
 
 #ifndef CONFIG_MMU_NOTIFIER
 #error "mrwatch needs CONFIG_MMU_NOTIFIER, which INFINIBAND_ON_DEMAND_PAGING and KVM select"
@@ -17,6 +18,8 @@ int mrw_probe(struct vm_area_struct *vma, struct page *page)
 	return PageAnonExclusive(page);
 #elif defined(PROBE_FOLL_NOFAULT)
 	return FOLL_NOFAULT;
+#elif defined(PROBE_MEMALLOC_PIN)
+	return memalloc_pin_save();
 #elif defined(PROBE_PAGE_TYPE_KMEMCG)
 	return PageKmemcg(page);
 #elif defined(PROBE_VM_FLAGS_MOD)

@@ -73,6 +73,33 @@ int mrw_vmas_check(const struct mrw_watch *watch, bool late, u8 *kinds)
 			      late ? check_watchable_late : check_watchable, kinds);
 }
 
+/*
+ * Write-faults up to @count pages from @addr on, if they are private and anonymous.
+ * Slow GUP would also walk the page tables before and after each fault. This only
+ * saves time: whatever it leaves undone, GUP does or explains.
+ */
+void mrw_vma_fault_in(unsigned long addr, unsigned long count)
+{
+	/* A fault that would have to wait gives up, and so none drops the lock. */
+	unsigned int flags = FAULT_FLAG_WRITE | FAULT_FLAG_ALLOW_RETRY | FAULT_FLAG_RETRY_NOWAIT;
+	struct vm_area_struct *vma;
+
+	if (mmap_read_lock_killable(current->mm))
+		return;
+	vma = vma_at(addr);
+	if (vma && vma_is_anonymous(vma) && (vma->vm_flags & VM_WRITE)) {
+		unsigned long end = min(addr + (count << PAGE_SHIFT), vma->vm_end);
+		/* Pages from the movable zone or CMA would have to migrate to be pinned. */
+		unsigned int scope = memalloc_pin_save();
+
+		while (addr < end && !(handle_mm_fault(vma, addr, flags, NULL) &
+				       (VM_FAULT_ERROR | VM_FAULT_RETRY)))
+			addr += PAGE_SIZE;
+		memalloc_pin_restore(scope);
+	}
+	mmap_read_unlock(current->mm);
+}
+
 static int check_shared_hugetlb(struct vm_area_struct *vma, u8 *kinds)
 {
 	return is_shared(vma) && is_vm_hugetlb_page(vma) ? 0 : -ESTALE;

@@ -2,7 +2,11 @@
 /* The states of plain and pinned watches, and what revalidation decides. */
 #include <fcntl.h>
 #include <kselftest_harness.h>
+#include <linux/userfaultfd.h>
+#include <pthread.h>
 #include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 
 #include "support/device.h"
@@ -88,6 +92,78 @@ TEST_F(watch, plain_faults_nothing_in_and_ends_at_its_first_event)
 	EXPECT_EQ(MRWATCH_WORD_DEAD, WORD());
 	EXPECT_EQ(-ESTALE, REVALIDATE(0));
 	EXPECT_EQ(0, device_unwatch(&self->dev, &self->watch));
+}
+
+TEST_F(watch, pinned_faults_in_its_range_and_no_more)
+{
+	const size_t first = 3, last = PAGES - 3;
+
+	/* Among untouched pages: one that is there, the zero page, and the edges of mappings. */
+	self->map[10 * PAGE] = 1;
+	EXPECT_EQ(0, *(volatile char *)&self->map[80 * PAGE]);
+	ASSERT_EQ(0, madvise(self->map + 100 * PAGE, 5 * PAGE, MADV_DONTDUMP));
+	ASSERT_LE(0, map_shmem(self->map + 170 * PAGE, 5 * PAGE));
+
+	self->map += first * PAGE;
+	self->len = (last - first + 1) * PAGE;
+	watch_and_pin(_metadata, self);
+	EXPECT_FALSE(is_present(self->map - PAGE));
+	EXPECT_FALSE(is_present(self->map + self->len));
+	EXPECT_EQ(1, self->map[(10 - first) * PAGE]);
+	ASSERT_EQ(0, disturb_pages(self->map, PAGE));
+	EXPECT_EQ(0, REVALIDATE(NOFAULT));
+}
+
+TEST_F(watch, pinned_faults_nothing_in_that_it_may_not_write)
+{
+	char *sealed = self->map + 8 * PAGE;
+
+	ASSERT_EQ(0, mprotect(sealed, PAGE, PROT_READ));
+	EXPECT_EQ(-EFAULT, device_watch(&self->dev, sealed, PAGE, WATCH_PINNED, &self->watch));
+	EXPECT_EQ(-EFAULT,
+		  device_watch(&self->dev, self->map, self->len, WATCH_PINNED, &self->watch));
+	EXPECT_FALSE(is_present(sealed));
+}
+
+static void *supply_page(void *fd)
+{
+	char *contents = memset(map_anonymous(NULL, PAGE), 7, PAGE);
+	struct uffdio_copy copy = { .src = (uintptr_t)contents, .len = PAGE };
+	struct uffd_msg message;
+
+	if (read(*(int *)fd, &message, sizeof(message)) == sizeof(message)) {
+		copy.dst = message.arg.pagefault.address;
+		/* It takes the lock of the address space, which the fault must not hold. */
+		munmap(map_anonymous(NULL, PAGE), PAGE);
+		ioctl(*(int *)fd, UFFDIO_COPY, &copy);
+	}
+	return NULL;
+}
+
+TEST_F(watch, pinned_waits_for_userfaultfd_as_a_registration_does)
+{
+	struct uffdio_register area = { { (uintptr_t)self->map + PAGE, PAGE },
+					UFFDIO_REGISTER_MODE_MISSING };
+	struct uffdio_api api = { .api = UFFD_API };
+	int fd = syscall(SYS_userfaultfd, O_CLOEXEC);
+	pthread_t supplier;
+	int err;
+
+	ASSERT_EQ(0, ioctl(fd, UFFDIO_API, &api));
+	ASSERT_EQ(0, ioctl(fd, UFFDIO_REGISTER, &area));
+	ASSERT_EQ(0, pthread_create(&supplier, NULL, supply_page, &fd));
+	err = device_watch(&self->dev, self->map, 3 * PAGE, WATCH_PINNED, &self->watch);
+	/* A long-term pin cannot wait on older kernels. */
+	if (err) {
+		EXPECT_EQ(-EFAULT, err);
+		ASSERT_EQ(0, wire_open(&self->wire, NULL));
+		EXPECT_EQ(NULL, ibv_reg_mr(self->wire.pd, self->map, 3 * PAGE, WIRE_ACCESS));
+		return;
+	}
+	EXPECT_TRUE(is_present(self->map + PAGE));
+	EXPECT_TRUE(is_present(self->map + 2 * PAGE));
+	EXPECT_EQ(7, self->map[PAGE]);
+	pthread_join(supplier, NULL);
 }
 
 TEST_F(watch, covers_whole_pages_and_no_more)

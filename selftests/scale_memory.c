@@ -245,10 +245,6 @@ FIXTURE_TEARDOWN(memory)
 
 TEST_F_TIMEOUT(memory, is_charged_and_returned, LONG_TIMEOUT)
 {
-	bool maps_pages = variant->scenario == large_ring || variant->scenario == unused_words;
-
-	if (maps_pages && !kernel_at_least(5, 11))
-		SKIP(return, "a second page carries the charge for each one that is mapped");
 	EXPECT_EQ(0, footprint_run(&footprint, variant->scenario, NULL));
 	EXPECT_EQ(0, footprint_wait_gone(&footprint));
 }
