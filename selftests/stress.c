@@ -6,16 +6,17 @@
  */
 #include <fcntl.h>
 #include <kselftest.h>
+#include <limits.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/stat.h>
 #include <time.h>
 
 #include "support/arena.h"
 #include "support/check.h"
 #include "support/crowd.h"
+#include "support/footprint.h"
 #include "support/module.h"
 #include "support/process.h"
 #include "support/registrations.h"
@@ -28,9 +29,6 @@
 /* Fewer than the threads would like, so that eviction takes part. */
 #define MAX_REGIONS 16
 #define REPORT_EVERY 100000
-#define CGROUP "/sys/fs/cgroup/mrwatch-stress"
-/* The kernel's per-CPU batching makes a cgroup's counters this inexact. */
-#define SLAB_SLACK (sysconf(_SC_NPROCESSORS_ONLN) * 128 * 1024)
 
 /* In memory that all the processes share. */
 struct tally {
@@ -42,6 +40,8 @@ struct tally {
 
 static struct tally *tally;
 static struct rig rig;
+static struct footprint footprint;
+static bool has_cgroup;
 static long goal;
 static uint64_t seed;
 static cpu_set_t all_cpus, one_cpu;
@@ -149,7 +149,12 @@ static void take_rare_step(struct buffer *buffer, uint64_t *rng)
 	}
 }
 
-static void work(void *unused)
+static void enter_cgroup(void)
+{
+	REQUIRE(!has_cgroup || !footprint_write(&footprint, "cgroup.procs", "0"));
+}
+
+static void work(void *all_started)
 {
 	uint64_t rng = new_stream();
 	struct buffer *buffer = arena_pick(&rng);
@@ -158,6 +163,8 @@ static void work(void *unused)
 
 	sigemptyset(&none);
 	pthread_sigmask(SIG_SETMASK, &none, NULL);
+	pthread_barrier_wait(all_started);
+	enter_cgroup();
 	REQUIRE(!wire_open(&wire, rig.wire.pd));
 	while (tally->real + tally->apparent < goal) {
 		follow_cpu_choice();
@@ -194,6 +201,15 @@ static void report_progress(void)
 	next += REPORT_EVERY;
 }
 
+static void reclaim(void)
+{
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/memory.reclaim", footprint.cgroup);
+	/* It fails if it frees less than this, and before Linux 5.19. */
+	tally->reclaims += write_text(path, "1M") != -ENOENT;
+}
+
 static void meddle(uint64_t rng)
 {
 	REQUIRE(!prctl(PR_SET_PDEATHSIG, SIGKILL));
@@ -208,9 +224,8 @@ static void meddle(uint64_t rng)
 			arena_disturb_from_outside(&rng);
 			count_change(&tally->apparent);
 		}
-		/* It fails if it frees less than this, and before Linux 5.19. */
-		if (round % 2048 == 32 && write_text(CGROUP "/memory.reclaim", "1M") != -ENOENT)
-			tally->reclaims++;
+		if (round % 2048 == 32 && has_cgroup)
+			reclaim();
 		report_progress();
 		usleep(2000);
 	}
@@ -222,6 +237,19 @@ static void count_signal(int signal)
 	tally->signals++;
 }
 
+/*
+ * Linux 5.10 never frees the task of a thread that has registered memory, with or without the
+ * module. So the threads are made outside the cgroup, and bring the process back into it.
+ */
+static void run_workers(void)
+{
+	pthread_barrier_t all_started;
+
+	REQUIRE(!has_cgroup || !write_text("/sys/fs/cgroup/cgroup.procs", "0"));
+	pthread_barrier_init(&all_started, NULL, THREADS);
+	crowd_run(THREADS, work, &all_started);
+}
+
 static void run_threads(uint32_t flags)
 {
 	struct mrw_cache_opts opts = { .flags = flags, .max_regions = MAX_REGIONS };
@@ -229,7 +257,7 @@ static void run_threads(uint32_t flags)
 	struct mrw_cache_stats stats;
 
 	REQUIRE(!rig_open(&rig, &opts));
-	crowd_run(THREADS, work, NULL);
+	run_workers();
 	for (size_t i = 0; i < ARRAY_SIZE(handed_over); i++)
 		mrw_put(atomic_exchange(&handed_over[i], NULL));
 
@@ -253,7 +281,7 @@ static void stress(long changes)
 	uint64_t outside = new_stream();
 	pid_t meddler;
 
-	REQUIRE(!write_text(CGROUP "/cgroup.procs", "0") || access(CGROUP, F_OK));
+	enter_cgroup();
 	/* Blocked here, so that the workers take it, and with no SA_RESTART. */
 	sigaddset(&interrupt.sa_mask, SIGUSR1);
 	sigprocmask(SIG_BLOCK, &interrupt.sa_mask, NULL);
@@ -306,18 +334,10 @@ static bool run_stress(long changes)
 /* All the module's memory is charged to the cgroup, and nothing of ours is left in it. */
 static void test_kernel_memory(void)
 {
-	long left = read_number(CGROUP "/memory.stat", "slab_unreclaimable ");
-
-	if (left < 0) {
+	if (has_cgroup)
+		ksft_test_result(!footprint_wait_gone(&footprint), "no_kernel_memory_is_left\n");
+	else
 		ksft_test_result_skip("no_kernel_memory_is_left # SKIP needs a memory cgroup\n");
-		return;
-	}
-	for (int tries = 0; left > SLAB_SLACK && tries < 300; tries++) {
-		usleep(100000);
-		left = read_number(CGROUP "/memory.stat", "slab_unreclaimable ");
-	}
-	ksft_print_msg("%ld bytes of unreclaimable slab are still charged\n", left);
-	ksft_test_result(left <= SLAB_SLACK, "no_kernel_memory_is_left\n");
 }
 
 static void test_control(void)
@@ -349,8 +369,8 @@ int main(void)
 	tally = mmap(NULL, sizeof(*tally), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1,
 		     0);
 	wire_preload();
-	if (!access("/sys/fs/cgroup/cgroup.controllers", F_OK))
-		mkdir(CGROUP, 0755);
+	has_cgroup = !footprint_open(&footprint) &&
+		     !footprint_write(&footprint, "memory.swap.max", "max");
 
 	ran = run_stress(changes);
 	ksft_test_result(ran && tally->hits && tally->invalidations && tally->revalidations,
@@ -358,6 +378,6 @@ int main(void)
 	ksft_test_result(ran && !tally->verdicts[VERDICT_STALE], "no_key_is_stale\n");
 	test_kernel_memory();
 	test_control();
-	rmdir(CGROUP);
+	footprint_close(&footprint);
 	ksft_finished();
 }

@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 #include <limits.h>
+#include <sched.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -83,10 +85,36 @@ static long unreclaimable_pages(struct footprint *footprint)
 	return footprint_read(footprint, "memory.current", "") / (long)PAGE;
 }
 
+/*
+ * Small objects are paid for by the page, and each emptying of a CPU's cache leaves the change in a
+ * common pot, one for each node on newer kernels. Only the next object there returns whole pages.
+ */
+static void collect_change(struct footprint *footprint)
+{
+	for (long cpu = 0; cpu < sysconf(_SC_NPROCESSORS_CONF); cpu++) {
+		pid_t child = fork();
+		cpu_set_t cpus;
+
+		if (!child) {
+			CPU_ZERO(&cpus);
+			CPU_SET(cpu, &cpus);
+			if (!sched_setaffinity(0, sizeof(cpus), &cpus) &&
+			    !footprint_write(footprint, "cgroup.procs", "0"))
+				close(eventfd(0, 0));
+			_exit(0);
+		}
+		wait_for_exit(child);
+		unreclaimable_pages(footprint);
+	}
+}
+
 bool footprint_is_gone(struct footprint *footprint)
 {
-	return count_module_users() <= footprint->module_users &&
-	       unreclaimable_pages(footprint) <= FOOTPRINT_SLACK_PAGES;
+	if (count_module_users() > footprint->module_users)
+		return false;
+	if (unreclaimable_pages(footprint) > FOOTPRINT_SLACK_PAGES)
+		collect_change(footprint);
+	return unreclaimable_pages(footprint) <= FOOTPRINT_SLACK_PAGES;
 }
 
 int footprint_wait_gone(struct footprint *footprint)
