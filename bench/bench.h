@@ -47,6 +47,7 @@ extern unsigned long registrations, deregistrations;
 
 struct ibv_pd *device_open(void);
 struct ibv_mr *device_register(struct ibv_pd *pd, void *addr, size_t len);
+struct ibv_mr *device_register_bystander(void);
 int device_deregister(struct ibv_mr *mr);
 
 #endif /* BENCH_H */

@@ -62,6 +62,23 @@ struct ibv_mr *device_register(struct ibv_pd *pd, void *addr, size_t len)
 	return &pretended;
 }
 
+/*
+ * Soft-RoCE registers faster while a recent key is alive, in any process, since they share nodes
+ * of its index. A cache leaves one behind, which would favour whoever comes next. So all have one.
+ */
+struct ibv_mr *device_register_bystander(void)
+{
+	static struct ibv_pd *pd;
+	static char byte;
+	struct ibv_mr *mr;
+
+	if (!pd)
+		pd = device_open();
+	mr = device_register(pd, &byte, 1);
+	require(mr, "cannot register a page: %m");
+	return mr;
+}
+
 int device_deregister(struct ibv_mr *mr)
 {
 	if (use_adapter)

@@ -9,11 +9,14 @@ import math
 import os
 import subprocess
 import sys
+import time
 
 from suite import CONTENDERS, PARTS, Part, Row
 
 # Rounds in which two threads did not overlap are run again, but not for ever.
 TRIES_PER_ROUND = 20
+# For what the last contender left to the kernel, which would count against the next.
+SETTLE_SECONDS = 0.2
 
 
 class Worker:
@@ -58,6 +61,8 @@ def measure(folder: str, part: Part, row: Row) -> dict[str, list[dict[str, float
         workers["one_thread"] = Worker(folder, "mrwatch", row.one_thread, part.adapter)
     for _ in range(part.rounds):
         for worker in workers.values():
+            if row.defers_work:
+                time.sleep(SETTLE_SECONDS)
             worker.run_round(row.operations)
     for worker in workers.values():
         worker.stop()

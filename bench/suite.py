@@ -18,6 +18,7 @@ class Row:
     contenders: tuple[str, ...] = CACHES
     limit: float | None = None  # for mrwatch's figure itself
     one_thread: str | None = None  # the same work in one thread, to run in turn with this
+    defers_work: bool = False  # the kernel does a part of it later, after a grace period
 
 
 MOST_OVER_ONE_THREAD = 1.3
@@ -49,12 +50,17 @@ COUNTED_HITS = [
     Row("scattered-512", SCATTERED, 1 << 12),
 ]
 
-# A round of misses is long enough to include the work that mrwatch does in batches.
+
+def kernel_path(workload: str, title: str, operations: int, target: float | None) -> Row:
+    return Row(workload, title, operations, "none", target, EVERYONE, defers_work=True)
+
+
+# A round spans many grace periods, and many of mrwatch's batches, so it pays for its deferred work.
 KERNEL_PATHS = [
-    Row("unwatched", "Map and unmap a page, 512 cached elsewhere", 1024, "none", 1.05, EVERYONE),
-    Row("unwatched-between", "The same, between two cached regions", 1024, "none", None, EVERYONE),
-    Row("miss-4k", "Map, miss, put, unmap: 4 KiB", 1024, "none", 1.10, EVERYONE),
-    Row("miss-1m", "Map, miss, put, unmap: 1 MiB", 32, "none", 1.06, EVERYONE),
+    kernel_path("unwatched", "Map and unmap a page, 512 cached elsewhere", 16384, 1.05),
+    kernel_path("unwatched-between", "The same, between two cached regions", 16384, None),
+    kernel_path("miss-4k", "Map, miss, put, unmap: 4 KiB", 4096, 1.10),
+    kernel_path("miss-1m", "Map, miss, put, unmap: 1 MiB", 128, 1.06),
     Row("suspect", "Get 64 MiB, of which 2 MiB are suspect", 1, "none", 0.1, ("mrwatch", "none")),
 ]
 

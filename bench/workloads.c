@@ -360,6 +360,7 @@ static struct sample unwatched(const struct workload *workload, size_t count)
 
 static struct sample misses(const struct workload *workload, size_t count)
 {
+	struct ibv_mr *bystander = device_register_bystander();
 	unsigned long before = registrations, undone = deregistrations;
 	size_t len = workload->region_bytes;
 	double start = now(CLOCK_MONOTONIC);
@@ -374,6 +375,7 @@ static struct sample misses(const struct workload *workload, size_t count)
 	sample = since(start, count);
 	expect_registrations(before, count);
 	require(deregistrations - undone >= count - 1, "deregistering was put off past the round");
+	device_deregister(bystander);
 	return sample;
 }
 
