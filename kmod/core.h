@@ -111,6 +111,8 @@ struct mrw_watch {
  * struct mrw_slots - the watches of a context, by the index of their word
  * @chunks: a page of watches each, kept until the context goes
  * @grow_lock: serialises growth
+ * @recent: the chunk that was looked up last, or NULL
+ * @recent_index: its place in @chunks
  * @free: slots that were used before
  * @fresh: first slot never used
  * @backed: slots that have memory and a word
@@ -120,6 +122,8 @@ struct mrw_watch {
 struct mrw_slots {
 	struct xarray chunks;
 	struct mutex grow_lock;
+	struct mrw_watch *recent;
+	u32 recent_index;
 	struct mrw_watch *free;
 	u32 fresh;
 	u32 backed;

@@ -170,6 +170,7 @@ static int do_revalidate(struct mrw_file *mf, union request *req)
  *	is first checked to be writable
  * @size: of the request in this version
  * @min_size: of the request in the first version
+ * @answer_from: where the copy back starts; what lies before it is only input
  * @needs_setup: refused before SETUP
  * @answers: the request is copied back
  */
@@ -178,6 +179,7 @@ struct command {
 	void (*undo)(struct mrw_file *mf, union request *req);
 	u32 size;
 	u32 min_size;
+	u32 answer_from;
 	bool needs_setup;
 	bool answers;
 };
@@ -199,6 +201,7 @@ static const struct command setup_command = {
 static const struct command watch_command = {
 	REQUEST(watch, token),
 	.undo = undo_watch,
+	.answer_from = offsetof(struct mrwatch_watch, id),
 	.needs_setup = true,
 	.answers = true,
 };
@@ -227,9 +230,12 @@ static noinline int copy_other_size(const struct command *command, union request
 static __always_inline int answer(const struct command *command, const union request *req,
 				  void __user *user, u32 size)
 {
+	const void *from = (const void *)req + command->answer_from;
+	void __user *to = user + command->answer_from;
+
 	if (likely(size >= command->size))
-		return copy_to_user(user, req, command->size) ? -EFAULT : 0;
-	return copy_to_user(user, req, size) ? -EFAULT : 0;
+		return copy_to_user(to, from, command->size - command->answer_from) ? -EFAULT : 0;
+	return copy_to_user(to, from, size - command->answer_from) ? -EFAULT : 0;
 }
 
 /* Inline, so that each command gets copies of a constant size and a direct call. */

@@ -87,21 +87,13 @@ static bool inflight_overlaps(const struct mrw_inflight *inflight, const struct 
 	return inflight->spilled && overlaps(inflight->spill, watch) && !mrw_broken(skip_spill);
 }
 
-/*
- * Returns 0 with no invalidation in flight over @watch. Drops the lock if it
- * has to wait, so the caller must keep the slot from being released.
- */
-int mrw_wait_settled(struct mrw_context *ctx, const struct mrw_watch *watch) __must_hold(&ctx->lock)
+static noinline int sleep_until_settled(struct mrw_context *ctx, const struct mrw_watch *watch)
+	__must_hold(&ctx->lock)
 {
+	long left = msecs_to_jiffies(READ_ONCE(mrw_limits.wait_ms));
 	struct wait_queue_entry wait;
-	long left;
 	int err;
 
-	lockdep_assert_held(&ctx->lock);
-	if (likely(!inflight_overlaps(&ctx->inflight, watch)) || mrw_broken(skip_inflight_wait))
-		return 0;
-
-	left = msecs_to_jiffies(READ_ONCE(mrw_limits.wait_ms));
 	init_wait(&wait);
 	mrw_count_waiter(1);
 	do {
@@ -116,6 +108,18 @@ int mrw_wait_settled(struct mrw_context *ctx, const struct mrw_watch *watch) __m
 	finish_wait(&ctx->settled, &wait);
 	mrw_count_waiter(-1);
 	return err;
+}
+
+/*
+ * Returns 0 with no invalidation in flight over @watch. Drops the lock if it
+ * has to wait, so the caller must keep the slot from being released.
+ */
+int mrw_wait_settled(struct mrw_context *ctx, const struct mrw_watch *watch) __must_hold(&ctx->lock)
+{
+	lockdep_assert_held(&ctx->lock);
+	if (likely(!inflight_overlaps(&ctx->inflight, watch)) || mrw_broken(skip_inflight_wait))
+		return 0;
+	return sleep_until_settled(ctx, watch);
 }
 
 /* Follows revocations, once the lock is dropped. */

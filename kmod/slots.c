@@ -44,9 +44,13 @@ EXPORT_SYMBOL_GPL(mrw_slots_set_capacity);
 
 static struct mrw_watch *slot_at(struct mrw_slots *slots, u32 slot)
 {
-	struct mrw_watch *chunk = xa_load(&slots->chunks, slot / CHUNK_SLOTS);
+	u32 index = slot / CHUNK_SLOTS;
 
-	return &chunk[slot % CHUNK_SLOTS];
+	if (!slots->recent || slots->recent_index != index) {
+		slots->recent = xa_load(&slots->chunks, index);
+		slots->recent_index = index;
+	}
+	return &slots->recent[slot % CHUNK_SLOTS];
 }
 
 static int init_chunk(struct mrw_context *ctx, struct mrw_watch *chunk, u32 first_slot)

@@ -15,7 +15,8 @@ static inline int mrw_defer_cancel(void)
 
 static inline void mrw_restore_cancel(int state)
 {
-	pthread_setcancelstate(state, &state);
+	if (state != PTHREAD_CANCEL_DISABLE)
+		pthread_setcancelstate(state, &state);
 }
 
 #endif /* MRW_UNCANCELLABLE_H */

@@ -108,10 +108,8 @@ static void init_cache(struct mrw_cache *cache)
 
 	mrw_keep_spare_entry(cache);
 	/* For the same reason, let liburcu map its table of threads now. */
-	if (cache->rcu) {
-		mrw_rcu_read_lock();
-		mrw_rcu_read_unlock();
-	}
+	if (cache->rcu)
+		mrw_rcu_join();
 }
 
 static void join_budget(struct mrw_cache *cache, const struct mrw_cache_opts *options,

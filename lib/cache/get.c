@@ -16,6 +16,7 @@ static int start_request(struct mrw_request *request, struct mrw_cache *cache, v
 	request->access = access;
 	request->counted = false;
 	request->uncached = false;
+	request->absent_from = MRW_INDEX_EMPTY;
 
 	if (!cache || !region)
 		return mrw_fail_null();
@@ -60,10 +61,10 @@ static int get_locking(struct mrw_cache *cache, struct mrw_request *request,
 	return err;
 }
 
-static bool get_lockless(struct mrw_cache *cache, const struct mrw_request *request,
+static bool get_lockless(struct mrw_cache *cache, struct mrw_request *request,
 			 struct mrw_region **region)
 {
-	struct mrw_region *hit = mrw_try_hit(cache, request->addr, request->len, request->access);
+	struct mrw_region *hit = mrw_try_hit(cache, request);
 
 	if (hit)
 		*region = hit;
@@ -105,6 +106,7 @@ static bool shorten(const struct mrw_cache *cache, struct mrw_request *request, 
 		return false;
 	request->len = (room & ~(uint64_t)(cache->page_size - 1)) -
 		       (request->addr & (cache->page_size - 1));
+	request->absent_from = MRW_INDEX_EMPTY;
 	return true;
 }
 

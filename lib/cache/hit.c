@@ -89,24 +89,31 @@ static always_inline struct mrw_entry *search_set(struct mrw_hint_set set, uintp
 	return NULL;
 }
 
-static struct mrw_entry *search_index(struct mrw_cache *cache, uintptr_t addr, size_t len,
-				      unsigned int access, uint64_t *token)
+static struct mrw_entry *search_index(struct mrw_cache *cache, struct mrw_request *request,
+				      uint64_t *token)
 {
+	/* Pairs with the store that follows a change. */
+	uint64_t version = load_acquire(&cache->index.version);
 	struct mrw_entry *entry;
 
 	if (!cache->rcu)
 		return NULL;
 	mrw_rcu_read_lock();
-	entry = mrw_index_find(&cache->index, addr, len, access);
+	entry = mrw_index_find(&cache->index, request->addr, request->len, request->access);
 	mrw_rcu_read_unlock();
-	return can_hit(entry, addr, len, access, token) ? entry : NULL;
+	if (!entry)
+		request->absent_from = version;
+	return can_hit(entry, request->addr, request->len, request->access, token) ? entry : NULL;
 }
 
 /* Tries *@scale first, and leaves there the one whose hint served, or -1 if none did. */
-static struct mrw_entry *search(struct mrw_cache *cache, int *scale, uintptr_t addr, size_t len,
-				unsigned int access, uint64_t *token)
+static struct mrw_entry *search(struct mrw_cache *cache, int *scale, struct mrw_request *request,
+				uint64_t *token)
 {
 	uint32_t scales = load_relaxed(&cache->hints.scales) | 1;
+	unsigned int access = request->access;
+	uintptr_t addr = request->addr;
+	size_t len = request->len;
 
 	for (;;) {
 		struct mrw_hint_set set = mrw_hint_set(&cache->hints, addr, *scale);
@@ -117,7 +124,7 @@ static struct mrw_entry *search(struct mrw_cache *cache, int *scale, uintptr_t a
 		scales &= ~(1U << *scale);
 		*scale = __builtin_ffs((int)scales) - 1;
 		if (!scales)
-			return search_index(cache, addr, len, access, token);
+			return search_index(cache, request, token);
 	}
 }
 
@@ -141,10 +148,8 @@ static struct mrw_lane *joined_lane(struct mrw_cache *cache)
 		return lane;
 
 	/* Get liburcu's system calls over with, in the thread's first call. */
-	if (cache->rcu) {
-		mrw_rcu_read_lock();
-		mrw_rcu_read_unlock();
-	}
+	if (cache->rcu)
+		mrw_rcu_join();
 	if (!cache->lanes.usable || !mrw_claim_lane_number())
 		return NULL;
 	mrw_cache_lock(cache);
@@ -153,9 +158,9 @@ static struct mrw_lane *joined_lane(struct mrw_cache *cache)
 	return mrw_own_lane(&cache->lanes);
 }
 
-struct mrw_region *mrw_try_hit(struct mrw_cache *cache, uintptr_t addr, size_t len,
-			       unsigned int access)
+struct mrw_region *mrw_try_hit(struct mrw_cache *cache, struct mrw_request *request)
 {
+	uintptr_t addr = request->addr;
 	struct mrw_region *region;
 	struct mrw_entry *entry;
 	struct mrw_lane *lane;
@@ -166,7 +171,7 @@ struct mrw_region *mrw_try_hit(struct mrw_cache *cache, uintptr_t addr, size_t l
 		return NULL;
 	lane = joined_lane(cache);
 	scale = lane ? (int)lane->scale : 0;
-	entry = search(cache, &scale, addr, len, access, &token);
+	entry = search(cache, &scale, request, &token);
 	if (!entry)
 		return NULL;
 

@@ -144,6 +144,7 @@ int mrw_index_insert(struct mrw_index *index, struct mrw_entry *entry)
 	}
 	if (height > list->height)
 		store_relaxed(&list->height, height);
+	store_release(&index->version, index->version + 1);
 	return 0;
 }
 
@@ -159,6 +160,7 @@ void mrw_index_remove(struct mrw_index *index, const struct mrw_entry *entry)
 	while (height > 1 && !list->head->next[height - 1])
 		height--;
 	store_relaxed(&list->height, height);
+	store_release(&index->version, index->version + 1);
 
 	node->next_unused = index->removed;
 	index->removed = node;

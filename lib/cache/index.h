@@ -16,6 +16,9 @@
 /* One node in four rises a level, so this serves 4^12 entries. */
 #define MRW_INDEX_HEIGHT 12
 
+/* The version of an index that never had an entry. */
+#define MRW_INDEX_EMPTY 0
+
 struct mrw_index_node;
 
 struct mrw_index_list {
@@ -28,6 +31,7 @@ struct mrw_index_list {
 
 struct mrw_index {
 	struct mrw_index_list *lists;
+	uint64_t version; /* grows after each change */
 	struct mrw_index_node *removed; /* waiting for a grace period */
 	size_t nr_removed;
 	uint32_t random;

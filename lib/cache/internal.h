@@ -86,6 +86,7 @@ struct mrw_request {
 	unsigned int access;
 	bool uncached; /* the caller wants a registration of its own */
 	bool counted; /* as a miss */
+	uint64_t absent_from; /* a version of the index that has nothing for it */
 	struct mrw_cause cause; /* of the last error */
 };
 
@@ -140,8 +141,7 @@ static inline void mrw_cache_unlock(struct mrw_cache *cache)
 }
 
 /* hit.c */
-struct mrw_region *mrw_try_hit(struct mrw_cache *cache, uintptr_t addr, size_t len,
-			       unsigned int access);
+struct mrw_region *mrw_try_hit(struct mrw_cache *cache, struct mrw_request *request);
 
 /* get.c */
 int mrw_get_slowly(struct mrw_cache *cache, void *addr, size_t len, unsigned int access,

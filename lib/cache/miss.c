@@ -272,6 +272,8 @@ static struct mrw_entry *hold_existing(struct mrw_cache *cache, const struct mrw
 {
 	struct mrw_entry *entry;
 
+	if (request->absent_from == cache->index.version)
+		return NULL;
 	while ((entry = mrw_index_find(&cache->index, request->addr, request->len,
 				       request->access))) {
 		if (!mrw_entry_valid(entry) && !mrw_revalidate(cache, entry, true))
@@ -308,7 +310,8 @@ static void begin_miss(struct mrw_cache *cache, struct mrw_request *request)
 	cache->stats.misses += !request->counted;
 	request->counted = true;
 	mrw_collect_events(cache);
-	mrw_sweep_suspects(cache, cache->polled);
+	if (!cds_list_empty(&cache->suspects))
+		mrw_sweep_suspects(cache, cache->polled);
 }
 
 int mrw_get_cached(struct mrw_cache *cache, struct mrw_request *request, struct mrw_region **region)

@@ -36,6 +36,12 @@ void mrw_rcu_read_unlock(void)
 	urcu_bp_read_unlock();
 }
 
+void mrw_rcu_join(void)
+{
+	mrw_rcu_read_lock();
+	mrw_rcu_read_unlock();
+}
+
 bool mrw_rcu_may_synchronize(void)
 {
 	/* The application may call us from a read section of its own. */

@@ -14,7 +14,8 @@
 /* False in every descendant of a process that has called this. */
 bool mrw_rcu_usable(void);
 
-/* The rest only if it is usable. A thread's first lock makes system calls. */
+/* The rest only if it is usable. A thread's first lock makes system calls, as joining does. */
+void mrw_rcu_join(void);
 void mrw_rcu_read_lock(void);
 void mrw_rcu_read_unlock(void);
 bool mrw_rcu_may_synchronize(void);

@@ -38,8 +38,9 @@ static int call_backend(struct mrw_cache *cache, struct mrw_entry *entry)
 				 entry->access, &entry->handle);
 	if (err)
 		mrw_amount_sub(registered, pinned);
-	mrw_log(MRW_LOG_DEBUG, "register %zu bytes at %p, access %#x: %d", mrw_entry_len(entry),
-		(void *)entry->start, entry->access, err);
+	if (mrw_log_enabled(MRW_LOG_DEBUG))
+		mrw_log(MRW_LOG_DEBUG, "register %zu bytes at %p, access %#x: %d",
+			mrw_entry_len(entry), (void *)entry->start, entry->access, err);
 	return err > 0 ? -err : err;
 }
 
