@@ -7,6 +7,8 @@ PACKETS=/sys/class/infiniband/rxe0/ports/1/hw_counters/sent_pkts
 LAUNCH_SECONDS=150
 
 export FI_PROVIDER=verbs,ofi_rxm,ofi_rxd FI_VERBS_IFACE=dummy0 FI_UNIVERSE_SIZE=4
+# Else rxm may post a receive to a connection that it has just closed, and crash in MPI_Finalize.
+export FI_OFI_RXM_USE_SRX=1
 export UCX_TLS=rc_verbs,ud_verbs,self UCX_NET_DEVICES=rxe0:1 UCX_IB_GID_INDEX=1
 export UCX_UD_VERBS_ETH_DGID_CHECK=n UCX_WARN_UNUSED_ENV_VARS=n
 # Small buffers and queues, for an emulator: send without copying from 16 KiB up.
