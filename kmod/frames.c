@@ -118,15 +118,17 @@ static int get_settled_pages(unsigned long addr, unsigned long count, bool write
 			     struct page **pages)
 {
 	int got = get_user_pages_fast_only(addr, count, FOLL_WRITE, pages);
+	int i;
 
 	if (!got && write) {
 		mrw_vma_fault_in(addr, count);
 		got = get_user_pages_fast_only(addr, count, FOLL_WRITE, pages);
 	}
-	if (got > 0 && (page_zonenum(pages[0]) == ZONE_MOVABLE ||
-			page_zonenum(pages[got - 1]) == ZONE_MOVABLE)) {
-		drop_pages(pages, got);
-		return 0;
+	for (i = 0; i < got; i++) {
+		if (page_zonenum(pages[i]) == ZONE_MOVABLE) {
+			drop_pages(pages, got);
+			return 0;
+		}
 	}
 	return got;
 }

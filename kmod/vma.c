@@ -73,6 +73,13 @@ int mrw_vmas_check(const struct mrw_watch *watch, bool late, u8 *kinds)
 			      late ? check_watchable_late : check_watchable, kinds);
 }
 
+static bool is_plain_and_writable(struct vm_area_struct *vma)
+{
+	/* A driver's mapping can look anonymous too. */
+	return vma_is_anonymous(vma) &&
+	       (vma->vm_flags & (VM_WRITE | VM_SHARED | VM_SPECIAL)) == VM_WRITE;
+}
+
 /*
  * Write-faults up to @count pages from @addr on, if they are private and anonymous.
  * Slow GUP would also walk the page tables before and after each fault. This only
@@ -80,14 +87,14 @@ int mrw_vmas_check(const struct mrw_watch *watch, bool late, u8 *kinds)
  */
 void mrw_vma_fault_in(unsigned long addr, unsigned long count)
 {
-	/* A fault that would have to wait gives up, and so none drops the lock. */
+	/* A fault that would drop the lock to wait gives up instead. */
 	unsigned int flags = FAULT_FLAG_WRITE | FAULT_FLAG_ALLOW_RETRY | FAULT_FLAG_RETRY_NOWAIT;
 	struct vm_area_struct *vma;
 
 	if (mmap_read_lock_killable(current->mm))
 		return;
 	vma = vma_at(addr);
-	if (vma && vma_is_anonymous(vma) && (vma->vm_flags & VM_WRITE)) {
+	if (vma && is_plain_and_writable(vma)) {
 		unsigned long end = min(addr + (count << PAGE_SHIFT), vma->vm_end);
 		/* Pages from the movable zone or CMA would have to migrate to be pinned. */
 		unsigned int scope = memalloc_pin_save();
