@@ -73,16 +73,23 @@ static inline vm_fault_t mrw_map_charged_page(struct vm_fault *vmf, struct page 
 	vmf->page = page;
 	return 0;
 }
+
+/* Undoes fork()'s copying of such pages' entries, where it does that. */
+static inline void mrw_unmap_forked_pages(struct vm_area_struct *vma)
+{
+}
 #else
-/*
- * The charge is noted in the map count here, so only the bare frame can be
- * mapped. fork() would copy such entries, unless it is told to wipe them.
- */
-#define MRW_VM_CHARGED_PAGES (VM_PFNMAP | VM_WIPEONFORK)
+/* The charge is noted in the map count here, so only the bare frame can be mapped. */
+#define MRW_VM_CHARGED_PAGES VM_PFNMAP
 
 static inline vm_fault_t mrw_map_charged_page(struct vm_fault *vmf, struct page *page)
 {
 	return vmf_insert_pfn(vmf->vma, vmf->address, page_to_pfn(page));
+}
+
+static inline void mrw_unmap_forked_pages(struct vm_area_struct *vma)
+{
+	zap_vma_ptes(vma, vma->vm_start, vma->vm_end - vma->vm_start);
 }
 #endif
 

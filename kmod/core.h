@@ -275,6 +275,7 @@ void mrw_pages_init(struct mrw_pages *store);
 void mrw_pages_destroy(struct mrw_pages *store);
 struct page *mrw_pages_get(struct mrw_pages *store, pgoff_t index);
 int mrw_pages_prepare_vma(struct vm_area_struct *vma, bool writable, bool inherited);
+void mrw_pages_open_vma(struct mrw_pages *store, struct vm_area_struct *vma);
 vm_fault_t mrw_pages_fault(struct mrw_pages *store, struct vm_fault *vmf, bool owner_only);
 
 #endif /* MRW_CORE_H */

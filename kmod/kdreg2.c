@@ -84,7 +84,15 @@ static vm_fault_t area_fault(struct vm_fault *vmf)
 	return mrw_pages_fault(&area->pages, vmf, vmf->pgoff != STATUS_PAGE);
 }
 
+static void area_open(struct vm_area_struct *vma)
+{
+	struct area *area = vma->vm_file->private_data;
+
+	mrw_pages_open_vma(&area->pages, vma);
+}
+
 static const struct vm_operations_struct area_vm_ops = {
+	.open = area_open,
 	.fault = area_fault,
 };
 

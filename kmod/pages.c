@@ -74,6 +74,14 @@ int mrw_pages_prepare_vma(struct vm_area_struct *vma, bool writable, bool inheri
 }
 EXPORT_SYMBOL_GPL(mrw_pages_prepare_vma);
 
+/* For the open() of an inherited area: a child starts with nothing mapped. */
+void mrw_pages_open_vma(struct mrw_pages *store, struct vm_area_struct *vma)
+{
+	if (vma->vm_mm != store->mm)
+		mrw_unmap_forked_pages(vma);
+}
+EXPORT_SYMBOL_GPL(mrw_pages_open_vma);
+
 /* With @owner_only, any other address space reads zeros. */
 vm_fault_t mrw_pages_fault(struct mrw_pages *store, struct vm_fault *vmf, bool owner_only)
 {

@@ -368,9 +368,12 @@ static int check_in_child(struct kdreg2 *client, const struct kdreg2_monitoring_
 
 TEST_F(call, child_sees_every_word_changed)
 {
+	char *words = (char *)self->client.status->monitoring_state_base;
 	pid_t child;
 
 	ASSERT_FALSE(CHANGED(&self->params));
+	/* No advice lets the child see the parent's words. */
+	ASSERT_EQ(0, madvise(words, PAGE, MADV_KEEPONFORK));
 	child = fork();
 	if (!child)
 		_exit(!!check_in_child(&self->client, &self->params));
