@@ -65,7 +65,7 @@ def table_lines(row: Json, columns: list[str]) -> list[list[str]]:
     cells = [chart.number(figures[name]["median"]) if name in figures else "" for name in columns]
     lines = []
     for other, ratio in row["ratios"].items():
-        against = f"{ratio['value']:.3g} x {CONTENDERS.get(other, 'one thread')}"
+        against = f"{ratio['value']:.3f} x {CONTENDERS.get(other, 'one thread')}"
         head = [""] * (len(cells) + 1) if lines else [row["title"], *cells]
         lines.append([*head, against, verdict(row.get("limit", ratio))])
     return lines or [[row["title"], *cells, "the threads never ran together", ""]]
