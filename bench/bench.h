@@ -28,6 +28,7 @@ struct workload {
 	size_t threads;
 	bool scattered; /* regions lie at random, not evenly spaced */
 	bool subranges; /* gets ask for a page's worth at any offset */
+	bool touched; /* a miss finds its pages there */
 };
 
 struct sample {

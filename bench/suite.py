@@ -61,6 +61,8 @@ KERNEL_PATHS = [
     kernel_path("unwatched-between", "The same, between two cached regions", 16384, None),
     kernel_path("miss-4k", "Map, miss, put, unmap: 4 KiB", 4096, 1.10),
     kernel_path("miss-1m", "Map, miss, put, unmap: 1 MiB", 128, 1.06),
+    kernel_path("written-4k", "Map, write, miss, put, unmap: 4 KiB", 4096, None),
+    kernel_path("written-1m", "Map, write, miss, put, unmap: 1 MiB", 128, None),
     Row("suspect", "Get 64 MiB, of which 2 MiB are suspect", 1, "none", 0.1, ("mrwatch", "none")),
 ]
 

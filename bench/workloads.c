@@ -362,13 +362,16 @@ static struct sample misses(const struct workload *workload, size_t count)
 {
 	struct ibv_mr *bystander = device_register_bystander();
 	unsigned long before = registrations, undone = deregistrations;
-	size_t len = workload->region_bytes;
+	size_t len = workload->region_bytes, page = PAGE;
+	size_t touched_bytes = workload->touched ? len : 0;
 	double start = now(CLOCK_MONOTONIC);
 	struct sample sample;
 
 	for (size_t i = 0; i < count; i++) {
 		char *buffer = map(holes[i % HOLES], len);
 
+		for (size_t offset = 0; offset < touched_bytes; offset += page)
+			buffer[offset] = 1;
 		use(buffer, len);
 		munmap(buffer, len);
 	}
@@ -478,6 +481,8 @@ const struct workload workloads[] = {
 	{ "unwatched-between", cache_around_holes, unwatched, REGIONS(512, 4 * KIB) },
 	{ "miss-4k", open_with_holes, misses, REGIONS(0, 4 * KIB) },
 	{ "miss-1m", open_with_holes, misses, REGIONS(0, MIB) },
+	{ "written-4k", open_with_holes, misses, REGIONS(0, 4 * KIB), .touched = true },
+	{ "written-1m", open_with_holes, misses, REGIONS(0, MIB), .touched = true },
 	{ "suspect", cache_regions, get_suspect, REGIONS(1, 64 * MIB) },
 	{ "memory", place_regions, memory, REGIONS(500000, 4 * KIB), .threads = 1 },
 	{ "memory-threads", place_regions, memory, REGIONS(500000, 4 * KIB),
