@@ -237,6 +237,16 @@ TEST_F(race, arm_during_a_change)
 	arm_and_judge(_metadata, variant->broken);
 }
 
+/*
+ * A case runs in a forked child, where the first write to a page is a change too. One of those
+ * would take a place in the table, or stretch the range that covers the changes beyond it.
+ */
+static void copy_inherited_pages(void)
+{
+	REQUIRE(!mlockall(MCL_CURRENT));
+	REQUIRE(!munlockall());
+}
+
 TEST_F(race, arm_during_a_change_that_found_the_table_full)
 {
 	static struct actor crowd[INFLIGHT_TABLE_SIZE];
@@ -245,6 +255,7 @@ TEST_F(race, arm_during_a_change_that_found_the_table_full)
 	REMOVE_IN_CONTROL("skip_spill");
 	for (size_t i = 0; i < ARRAY_SIZE(crowd); i++)
 		hire(&crowd[i]);
+	copy_inherited_pages();
 	set_gate("gate_start", page - PAGE);
 	for (size_t i = 0; i < ARRAY_SIZE(crowd); i++)
 		start(&crowd[i], discard, page - PAGE, PAGE);
