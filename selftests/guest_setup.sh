@@ -24,8 +24,14 @@ reserves_huge_pages() {
 	[ "$reserved" = 2 ]
 }
 
+# See kernel_command_line in scripts/lib/guest.sh.
+avoids_emulated_cmpxchg16b() {
+	! grep -q 'QEMU TCG' /proc/cpuinfo || ! grep -qw cx16 /proc/cpuinfo
+}
+
 check soft_roce_has_its_address grep -q 'ffff:c000:0201$' /sys/class/infiniband/rxe0/ports/1/gids/1
 check verbs_need_no_privilege as_nobody test -w /dev/infiniband/uverbs0
+check kernel_avoids_emulated_cmpxchg16b avoids_emulated_cmpxchg16b
 check swap grep -q ^/dev/ /proc/swaps
 check two_numa_nodes test -d /sys/devices/system/node/node1
 check direct_io dd if=/dev/zero of="$MRW_SCRATCH/direct" bs=4k count=1 oflag=direct status=none

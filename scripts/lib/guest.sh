@@ -89,11 +89,16 @@ machine_options() {
 	done
 }
 
-# kernel_command_line: quiet but for warnings, and without what only costs boot time.
+# kernel_command_line ICOUNT: quiet but for warnings, and without what only costs boot time.
 kernel_command_line() {
+	# QEMU 7.2 can leak an earlier result into the flags at a cmpxchg16b, which an interrupt
+	# then turns into a double fault. Only the kernel can do without: MPI libraries use it
+	# unasked. Counts keep it, so that the slab allocator costs what it does on a real CPU.
+	local cx16=141 emulated=
+	[ -n "$1" ] || has_kvm || emulated=clearcpuid=$cx16
 	echo console=ttyS0 loglevel=5 panic=-1 oops=panic reboot=t printk.devkmsg=on \
 		mitigations=off numa_balancing=disable tsc=reliable no_timer_check \
-		cryptomgr.notests audit=0 i8042.nokbd i8042.noaux kasan_multi_shot
+		cryptomgr.notests audit=0 i8042.nokbd i8042.noaux kasan_multi_shot "$emulated"
 }
 
 # share_option TAG FOLDER [OPTIONS]
