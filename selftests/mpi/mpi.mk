@@ -25,6 +25,8 @@ $(MPI)/conda/reuse-openmpi $(MPI)/conda/reuse-mpich: $(MPI)/conda/reuse-%: mpi/r
 		$(MPI_COMMON) $(MPI)/conda/%/.complete
 	$(call link-mpi,$(MPI)/conda/$*/bin/mpicc -Xlinker -rpath=$(MPI)/conda/$*/lib)
 
+$(MPI)/reuse-mpich $(MPI)/conda/reuse-mpich: $(OUTPUT)/obj/mpi/linger.o
+
 .PRECIOUS: $(MPI)/conda/%/.complete
 
 PROBE_COMMON := $(OUTPUT)/obj/mpi/probe.o $(OUTPUT)/obj/mpi/buffers.o
