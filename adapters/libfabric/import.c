@@ -22,6 +22,8 @@
 #define FIRST_TO_UNSUBSCRIBE FI_VERSION(2, 1)
 /* The earliest whose ofi_mr_cache_find(), which cxi uses, is known to ask too. */
 #define FIRST_TO_ASK_IN_FIND FI_VERSION(2, 1)
+/* It takes a tree node off a list without its lock, while a purge may put one back. */
+#define FIRST_TO_RACE_WITH_PURGES FI_VERSION(2, 6)
 #define DEFAULT_MAX_ENTRIES 1024
 
 const struct stack stack = {
@@ -164,7 +166,8 @@ static int attach(void)
 	if (err)
 		return err;
 
-	err = ranges_init(notify, get_version() >= FIRST_TO_UNSUBSCRIBE,
+	err = ranges_init(get_version() < FIRST_TO_RACE_WITH_PURGES ? notify : NULL,
+			  get_version() >= FIRST_TO_UNSUBSCRIBE,
 			  max_entries ? strtoul(max_entries, NULL, 0) : DEFAULT_MAX_ENTRIES);
 	if (!err)
 		err = import_monitor();

@@ -6,7 +6,8 @@
  * Until then a range whose watch is dead takes no new entries.
  *
  * Purging takes the lock under which libfabric calls us, so a thread does it. Coherence
- * never waits for that thread, because every hit asks the watch.
+ * never waits for that thread, because every hit asks the watch. A libfabric that
+ * unsubscribes can therefore do without it.
  */
 #include <errno.h>
 #include <poll.h>
@@ -275,6 +276,8 @@ int ranges_start(void)
 
 	if (adapter_in_forked_child())
 		return -EBADF;
+	if (!purge_entries)
+		return 0;
 	stopping = false;
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &old);
@@ -285,7 +288,7 @@ int ranges_start(void)
 
 void ranges_stop(void)
 {
-	if (adapter_in_forked_child())
+	if (adapter_in_forked_child() || !purge_entries)
 		return;
 	stopping = true;
 	eventfd_write(doorbell, 1);

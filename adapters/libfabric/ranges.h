@@ -9,7 +9,7 @@
 /* Drops every entry that overlaps the range. It takes libfabric's lock. */
 typedef void (*purge_fn)(const void *addr, size_t len);
 
-/* @unsubscribes: libfabric reports each entry that it drops. */
+/* @unsubscribes: libfabric reports each entry that it drops. Only then may @purge be NULL. */
 int ranges_init(purge_fn purge, bool unsubscribes, size_t max_entries);
 
 int ranges_start(void);

@@ -15,7 +15,7 @@ extern "C" {
  *
  * Call this before the process opens its first domain. It acts on the copy of
  * libfabric that the process has loaded, and takes precedence over
- * FI_MR_CACHE_MONITOR. While a domain is open, one thread passes changes on.
+ * FI_MR_CACHE_MONITOR. While a domain is open, one thread may pass changes on.
  * After a failure libfabric is as it was, and a line on standard error says
  * why. A call after a success does nothing.
  *

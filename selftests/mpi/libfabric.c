@@ -99,10 +99,17 @@ static void close_domains(void)
 
 static struct fid_mr *get(int domain, void *addr, size_t len)
 {
+	/* In libfabric 2.6, two misses at once can corrupt the cache, whatever the monitor. */
+	static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+	bool take_turns = fi_version() == FI_VERSION(2, 6);
 	struct fid_mr *mr;
 
+	if (take_turns)
+		pthread_mutex_lock(&turn);
 	need(!fi_mr_reg(domains[domain], addr, len,
 			FI_SEND | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE, 0, 0, 0, &mr, NULL));
+	if (take_turns)
+		pthread_mutex_unlock(&turn);
 	return mr;
 }
 
@@ -246,6 +253,11 @@ static void child(void)
 	exit(0);
 }
 
+static void count(void)
+{
+	print_result("threads", read_number("/proc/self/status", "Threads:"));
+}
+
 static void reopen(void)
 {
 	close_domains();
@@ -273,7 +285,7 @@ int main(int argc, char **argv)
 		{ "close", close_domains },	{ "changes", changes },	  { "threads", threads },
 		{ "steady", steady },		{ "recovery", recovery }, { "hit", hit },
 		{ "bounded", bounded },		{ "child", child },	  { "plug_in", plug_in },
-		{ "unwatchable", unwatchable }, { NULL, NULL },
+		{ "unwatchable", unwatchable }, { "count", count },	  { NULL, NULL },
 	};
 
 	return run_scenarios(scenarios, argv + 1);

@@ -12,7 +12,11 @@ while read -r release; do
 	libfabric*)
 		version=${version%.*}
 		check_libfabric "$release" "${libraries[@]}" "$PROGRAMS/libfabric"
-		measure mrwatch run --report -- "${libraries[@]}" "$PROGRAMS/libfabric" open
+		measure mrwatch run --report -- "${libraries[@]}" "$PROGRAMS/libfabric" open count
+		# A purge from another thread can corrupt the cache of 2.6.
+		threads=2
+		[ "$version" != 2.6 ] || threads=1
+		check "${release}_has_a_purger_only_if_safe" holds "count_threads == $threads"
 		;;
 	ucx-*)
 		check_probe "$release" ucx "${libraries[@]}" "$PROGRAMS/ucx" init connect
