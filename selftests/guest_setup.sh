@@ -24,7 +24,7 @@ reserves_huge_pages() {
 	[ "$reserved" = 2 ]
 }
 
-# See kernel_command_line in scripts/lib/guest.sh.
+# See machine_options in scripts/lib/guest.sh.
 avoids_emulated_cmpxchg16b() {
 	! grep -q 'QEMU TCG' /proc/cpuinfo || ! grep -qw cx16 /proc/cpuinfo
 }

@@ -68,10 +68,11 @@ has_kvm() {
 	[ -w /dev/kvm ] && grep -qwE 'vmx|svm' /proc/cpuinfo
 }
 
-# machine_options MEGABYTES ICOUNT: fills the array "machine".
+# machine_options MEGABYTES ICOUNT: fills the arrays "machine" and "cpu_workarounds".
 machine_options() {
 	# The default board computes its interrupt routes in ACPI, for minutes under KASAN.
 	machine=(-machine "q35,sata=off,smbus=off")
+	cpu_workarounds=()
 	# Emulated, string instructions move a byte at a time, and a fifth level slows every walk.
 	local node cpu=max,la57=off,erms=off
 	if [ -n "$2" ]; then
@@ -81,6 +82,11 @@ machine_options() {
 		machine+=(-accel kvm -cpu host)
 	else
 		machine+=(-accel "tcg,thread=multi" -cpu "$cpu")
+		# QEMU 7.2 can leak an earlier result into the flags at a cmpxchg16b, which an interrupt
+		# then turns into a double fault. Only the kernel can do without: MPI libraries use it
+		# unasked. Counts keep it, so that the slab allocator costs what it does on a real CPU.
+		local cx16=141
+		cpu_workarounds=("clearcpuid=$cx16")
 	fi
 	machine+=(-smp "2,sockets=2" -m $(($1 / 2 * 2)))
 	for node in 0 1; do
@@ -89,16 +95,11 @@ machine_options() {
 	done
 }
 
-# kernel_command_line ICOUNT: quiet but for warnings, and without what only costs boot time.
+# kernel_command_line: quiet but for warnings, and without what only costs boot time.
 kernel_command_line() {
-	# QEMU 7.2 can leak an earlier result into the flags at a cmpxchg16b, which an interrupt
-	# then turns into a double fault. Only the kernel can do without: MPI libraries use it
-	# unasked. Counts keep it, so that the slab allocator costs what it does on a real CPU.
-	local cx16=141 emulated=
-	[ -n "$1" ] || has_kvm || emulated=clearcpuid=$cx16
 	echo console=ttyS0 loglevel=5 panic=-1 oops=panic reboot=t printk.devkmsg=on \
 		mitigations=off numa_balancing=disable tsc=reliable no_timer_check \
-		cryptomgr.notests audit=0 i8042.nokbd i8042.noaux kasan_multi_shot "$emulated"
+		cryptomgr.notests audit=0 i8042.nokbd i8042.noaux kasan_multi_shot "${cpu_workarounds[@]}"
 }
 
 # share_option TAG FOLDER [OPTIONS]
