@@ -180,11 +180,6 @@ TEST_F(verbs, a_miss_releases_discarded_memory)
 	EXPECT_EQ(1, live());
 }
 
-static long count_threads(void)
-{
-	return read_number("/proc/self/status", "Threads:");
-}
-
 TEST(only_the_reaper_starts_a_thread)
 {
 	char *page = map_anonymous(NULL, PAGE);

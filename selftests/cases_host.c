@@ -45,7 +45,7 @@ TEST_F(host, no_thread_is_started)
 	for (int round = 0; round < 100; round++)
 		churn_cache(self->rig.cache);
 	ASSERT_EQ(0, mrw_cache_flush(self->rig.cache));
-	EXPECT_EQ(1, read_number("/proc/self/status", "Threads:"));
+	EXPECT_EQ(1, count_threads());
 }
 
 static void map_and_unmap(void *unused)

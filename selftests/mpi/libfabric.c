@@ -255,7 +255,7 @@ static void child(void)
 
 static void count(void)
 {
-	print_result("threads", read_number("/proc/self/status", "Threads:"));
+	print_result("threads", count_threads());
 }
 
 static void reopen(void)

@@ -137,6 +137,11 @@ long read_number(const char *path, const char *key)
 	return number;
 }
 
+long count_threads(void)
+{
+	return read_number("/proc/self/status", "Threads:");
+}
+
 int read_text(const char *path, char *text, size_t size)
 {
 	FILE *file = fopen(path, "re");

@@ -36,6 +36,9 @@ long count_mappings(void);
 
 /* The number after @key at the start of a line; with "", the first in the file. */
 long read_number(const char *path, const char *key);
+
+long count_threads(void);
+
 /* Reads at most @size - 1 bytes and ends them with a zero. */
 int read_text(const char *path, char *text, size_t size);
 int write_text(const char *path, const char *format, ...) __attribute__((format(printf, 2, 3)));
