@@ -96,6 +96,9 @@ machine_options() {
 		# unasked. Counts keep it, so that the slab allocator costs what it does on a real CPU.
 		local cx16=141
 		workarounds+=("clearcpuid=$cx16")
+		# It can also keep its translation of an instruction that the other CPU is patching, as
+		# booting and loading modules do. So the guest starts its second CPU last.
+		workarounds+=(maxcpus=1)
 	fi
 	if [ -n "$3" ]; then
 		machine+=(-smp 1 -m "$1")

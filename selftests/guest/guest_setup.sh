@@ -33,7 +33,8 @@ check soft_roce_has_its_address grep -q 'ffff:c000:0201$' /sys/class/infiniband/
 check verbs_need_no_privilege as_nobody test -w /dev/infiniband/uverbs0
 check kernel_avoids_emulated_cmpxchg16b avoids_emulated_cmpxchg16b
 check swap grep -q ^/dev/ /proc/swaps
-check two_numa_nodes test -d /sys/devices/system/node/node1
+check two_cpus test "$(nproc)" = 2
+check two_numa_nodes grep -qx 1 /sys/devices/system/node/node1/cpulist
 check direct_io dd if=/dev/zero of="$MRW_SCRATCH/direct" bs=4k count=1 oflag=direct status=none
 check cgroup_controllers has_controllers
 if [ -d /sys/kernel/mm/transparent_hugepage ]; then

@@ -10,6 +10,7 @@
 
 #include "kernel.h"
 #include "newer_abi.h"
+#include "numa_balancing.h"
 #include "scene.h"
 
 #define KSM_SETTINGS "/sys/kernel/mm/ksm/"
@@ -274,7 +275,7 @@ static int balance_nodes(struct scene *scene)
 	long before = VMSTAT("numa_pte_updates");
 
 	/* The scan passes over pages that are on the right node already. */
-	if (move_to_other_node(scene) || scene_set(scene, "/proc/sys/kernel/numa_balancing", "1"))
+	if (move_to_other_node(scene) || start_numa_balancing(scene))
 		return -1;
 	/* It also passes over a page that is still in an LRU batch. This empties those. */
 	move_page(scene->twin, node_of(scene->twin));
