@@ -222,6 +222,8 @@ TEST_F(cause, read_only_memory_serves_reads_alone)
 	struct ibv_mr *mr;
 
 	fill_fresh(self->buffer, PAGE);
+	/* Empties the LRU batch. On 5.10 every registration would copy a page that is still in it. */
+	ASSERT_EQ(0, madvise(self->buffer, PAGE, MADV_COLD));
 	ASSERT_EQ(0, mprotect(self->buffer, PAGE, PROT_READ));
 	ASSERT_EQ(0, mrw_get(self->rig.cache, self->buffer, PAGE, IBV_ACCESS_REMOTE_READ, &region));
 	mr = mrw_verbs_mr(region);
@@ -231,10 +233,16 @@ TEST_F(cause, read_only_memory_serves_reads_alone)
 	}
 	mrw_put(region);
 
-	/* There each registration copies a write-protected page, so none can be kept. */
-	EXPECT_EQ(!write_copies_held_pages(), cache_stats(self->rig.cache).regions);
+	EXPECT_EQ(1, cache_stats(self->rig.cache).regions);
 	EXPECT_EQ(-EFAULT, REFUSAL(self->buffer, PAGE, IBV_ACCESS_LOCAL_WRITE));
 	EXPECT_CAUSE("read-only", self->cause);
+
+	/* On 5.10 this write leaves the pinned page behind. */
+	ASSERT_EQ(0, mprotect(self->buffer, PAGE, PROT_READ | PROT_WRITE));
+	fill_fresh(self->buffer, PAGE);
+	ASSERT_EQ(0, mrw_get(self->rig.cache, self->buffer, PAGE, IBV_ACCESS_REMOTE_READ, &region));
+	EXPECT_EQ(0, wire_check_out(wire, mrw_verbs_mr(region), self->buffer, PAGE));
+	mrw_put(region);
 }
 
 TEST_F(cause, read_only_file_is_named)
