@@ -153,6 +153,8 @@ TEST_F(fork_safe, a_child_has_all_of_a_cached_huge_page)
 	buffer = mmap(NULL, huge, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB,
 		      -1, 0);
 	ASSERT_NE(MAP_FAILED, buffer);
+	if (madvise(buffer, huge, MADV_DOFORK))
+		SKIP(return, "the kernel refuses MADV_DOFORK on hugetlb pages");
 
 	mr = pin(&self->rig, buffer + PAGE, PAGE);
 	EXPECT_FALSE(child_has(buffer + huge - 1));
