@@ -9,6 +9,12 @@ RELEASE=$(uname -r)
 EFA=$(dirname "$0")/helpers/efa.so
 LOW=(prlimit --memlock=65536)
 
+# Of the changes that --verify makes, those that replace pages, and the last of them.
+real=8 last='a hole punched by another process'
+if "$(dirname "$0")/helpers/copies_held_pages"; then
+	real=9 last+=', mprotect'
+fi
+
 doctor() {
 	"${NOBODY[@]}" mrwatch doctor "$@"
 }
@@ -33,11 +39,11 @@ examine_limited_process() {
 
 check healthy_node says 'ok    module' 'rxe0 port 1 is active' 'rxe0 registered 1 MiB' \
 	'rxe0 made reliable queue pairs' 'All checks pass' '!fallback' 'status 0' -- doctor
-check verify says 'no stale key after 10 kinds of change, of which 8 made' 'a hit takes' 'status 0' \
-	-- prlimit --memlock=1048576 "${NOBODY[@]}" mrwatch doctor --verify --need 1M
+check verify says "no stale key after 10 kinds of change, of which $real made" 'a hit takes' \
+	'status 0' -- prlimit --memlock=1048576 "${NOBODY[@]}" mrwatch doctor --verify --need 1M
 check verify_needs_a_cache says 'verify inconclusive' 'status 1' \
 	-- env MRWATCH_MAX_BYTES=512 mrwatch doctor --verify --brief
-check efa_by_injection says 'offers no remote write' 'datagram queue pairs' 'of which 8 made' \
+check efa_by_injection says 'offers no remote write' 'datagram queue pairs' "of which $real made" \
 	'!rdma-cm' 'All checks pass' -- env LD_PRELOAD="$EFA" mrwatch doctor --verify
 check healthy_brief test "$(doctor --brief)" = 'guest: ok; limit unlimited'
 check need_beyond_the_memory says 'FAIL  memory' 'rxe0 registered 8 MiB' 'status 1' \
@@ -76,7 +82,7 @@ rmmod mrwatch_kdreg2 mrwatch
 insmod "$MRW_TEST_MODULE_DIR/mrwatch.ko" mute=1
 check module_that_misses_changes says 'the module missed a change' 'status 1' '!cost' \
 	'a STALE key after munmap, raw munmap of one page, mmap over it, mremap onto it, MADV_DONTNEED,' \
-	'MADV_REMOVE, ftruncate, a hole punched by another process'$'\n' -- doctor --verify
+	"MADV_REMOVE, ftruncate, $last"$'\n' -- doctor --verify
 rmmod mrwatch
 
 mount -t tmpfs tmpfs /lib/modules
