@@ -25,7 +25,7 @@ skip_is_expected() {
 		if in_list "$1" "$kernels" && [[ $3 == $pattern && -n $reason ]]; then
 			return 0
 		fi
-	done < <(settings "$2" skip)
+	done < <(settings "$2" skip && settings "$(settings "$2" skips_of)" skip)
 	return 1
 }
 

@@ -6,6 +6,8 @@
 TESTS=$(mktemp -d)
 trap 'rm -rf "$TESTS"' EXIT
 printf '%s\n' 'skip 5.10,6.1 old.* not in these kernels' 'skip all unexplained' >"$TESTS/program.conf"
+echo 'skips_of other' >>"$TESTS/program.conf"
+echo 'skip 6.1 shared.* not in this kernel' >"$TESTS/other.conf"
 
 # counts "PASSED FAILED SKIPPED" KERNEL SCRIPT: runs the script as a test program.
 counts() {
@@ -21,6 +23,7 @@ counts() {
 check pass counts "2 0 0" 6.1 'echo 1..2; echo ok 1 a; echo ok 2 - b'
 check failure counts "1 1 0" 6.1 'echo 1..2; echo ok 1 a; echo not ok 2 b'
 check expected_skip counts "0 0 1" 6.1 'echo 1..1; echo "ok 1 old.a # SKIP"'
+check skip_that_another_program_declares counts "0 0 1" 6.1 'echo 1..1; echo "ok 1 shared.a # SKIP"'
 check skip_on_another_kernel counts "0 1 0" 6.12 'echo 1..1; echo "ok 1 old.a # SKIP"'
 check skip_of_another_case counts "0 1 0" 6.1 'echo 1..1; echo "ok 1 new.a # SKIP"'
 check skip_without_a_reason counts "0 1 0" 6.1 'echo 1..1; echo "ok 1 unexplained # SKIP"'
