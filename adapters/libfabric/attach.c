@@ -188,6 +188,9 @@ static void reap(void *bait)
 		purge();
 }
 
+static const char *const switches[] = { "FI_MR_CACHE_MONITOR", NULL };
+static const char *const limits[] = { "FI_MR_CACHE_MAX_COUNT", "FI_MR_CACHE_MAX_SIZE", NULL };
+
 struct stack libfabric = {
 	.id = MRW_STACK_LIBFABRIC,
 	.library = "libfabric.",
@@ -200,7 +203,7 @@ struct stack libfabric = {
 	.registered_unannounced = registered_unannounced,
 	.is_probing = is_probing,
 	.reap = reap,
-	.switches = (const char *const[]){ "FI_MR_CACHE_MONITOR", NULL },
-	.limits = (const char *const[]){ "FI_MR_CACHE_MAX_COUNT", "FI_MR_CACHE_MAX_SIZE", NULL },
+	.switches = switches,
+	.limits = limits,
 };
 REGISTER_STACK(libfabric);

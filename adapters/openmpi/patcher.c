@@ -49,13 +49,15 @@ static void drop_inherited(void)
 }
 ON_FORK(drop_inherited);
 
+static const char *const switches[] = { "OMPI_MCA_mpi_leave_pinned", "OMPI_MCA_opal_leave_pinned",
+					"OMPI_MCA_memory", NULL };
+
 struct stack openmpi = {
 	.id = MRW_STACK_OPENMPI,
 	.library = "libopen-pal",
 	.fingerprint = "leave pinned failed",
 	.drop = drop,
-	.switches = (const char *const[]){ "OMPI_MCA_mpi_leave_pinned",
-					   "OMPI_MCA_opal_leave_pinned", "OMPI_MCA_memory", NULL },
+	.switches = switches,
 };
 REGISTER_STACK(openmpi);
 

@@ -148,6 +148,11 @@ static void let_reaper_in(ucp_context_h context)
 				      "without support for threads");
 }
 
+static const char *const switches[] = { "UCX_RCACHE_ENABLE", "UCX_MEM_EVENTS", "UCX_IB_REG_METHODS",
+					NULL };
+static const char *const limits[] = { "UCX_RCACHE_MAX_SIZE", "UCX_RCACHE_MAX_REGIONS",
+				      "UCX_IB_RCACHE_MAX_SIZE", "UCX_IB_RCACHE_MAX_REGIONS", NULL };
+
 struct stack ucx = {
 	.id = MRW_STACK_UCX,
 	.library = "libucp",
@@ -156,11 +161,8 @@ struct stack ucx = {
 	.drop = drop,
 	.can_replace = can_replace,
 	.is_probing = is_probing,
-	.switches = (const char *const[]){ "UCX_RCACHE_ENABLE", "UCX_MEM_EVENTS",
-					   "UCX_IB_REG_METHODS", NULL },
-	.limits = (const char *const[]){ "UCX_RCACHE_MAX_SIZE", "UCX_RCACHE_MAX_REGIONS",
-					 "UCX_IB_RCACHE_MAX_SIZE", "UCX_IB_RCACHE_MAX_REGIONS",
-					 NULL },
+	.switches = switches,
+	.limits = limits,
 };
 REGISTER_STACK(ucx);
 
