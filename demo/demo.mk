@@ -5,7 +5,7 @@ $(O)/demo/demo: $(call objects,demo/demo.c tools/common/loopback.c) $(SHARED_LIB
 
 # Unoptimised, so that a report names every function.
 $(O)/demo/homemade_cache: demo/homemade_cache.c tools/common/loopback.c
-	$(call link,$(MRW_CPPFLAGS) $(MRW_CFLAGS) -O0 -g $^ $(VERBS_LIBS))
+	$(call link,$(MRW_CPPFLAGS) $(CPPFLAGS) $(MRW_CFLAGS) -O0 -g $^ $(VERBS_LIBS))
 
 demo: $(O)/demo/demo $(O)/demo/homemade_cache
 

@@ -11,7 +11,7 @@ COUNTING_LIBS := -rdynamic -Wl,--push-state,--no-as-needed $(VERBS_LIBS) -Wl,--p
 # $(call link-mpi,COMPILER,LIBRARIES)
 define link-mpi
 $(call say,CC)
-$(Q)OMPI_CC=$(CC) MPICH_CC=$(CC) $(1) $(TEST_CPPFLAGS) $(TEST_CFLAGS) $(CFLAGS) -o $@ \
+$(Q)OMPI_CC=$(CC) MPICH_CC=$(CC) $(1) $(TEST_CPPFLAGS) $(CPPFLAGS) $(TEST_CFLAGS) $(CFLAGS) -o $@ \
 	$(filter %.c %.o,$^) $(2)
 endef
 

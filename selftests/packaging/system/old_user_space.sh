@@ -36,7 +36,7 @@ in_the_guest() {
 # The headers of the stacks, Slurm and libdw are the host's, without the rest of its /usr/include.
 builds() {
 	mkdir -p "$OLD/stacks/rdma"
-	ln -sft "$OLD/stacks" /usr/include/{uc[mpst],slurm,elfutils,gelf.h,libelf.h} &&
+	ln -sft "$OLD/stacks" /usr/include/{uc[mpst],slurm,elfutils,{dwarf,gelf,libelf}.h} &&
 		ln -sft "$OLD/stacks/rdma" /usr/include/rdma/{f*.h,providers} &&
 		make -s -j"$(nproc)" -C "$MRW_TOP" O="$OLD" CC="$1/bin/x86_64-conda-linux-gnu-gcc" \
 			CPPFLAGS="-isystem $1/include -isystem $OLD/stacks" \
