@@ -12,6 +12,8 @@
 
 void mrw_slots_init(struct mrw_slots *slots)
 {
+	/* One word more, and a kdreg2 region would cost over 256 bytes. */
+	BUILD_BUG_ON(sizeof(struct mrw_watch) > 176);
 	xa_init_flags(&slots->chunks, XA_FLAGS_ACCOUNT);
 	mutex_init(&slots->grow_lock);
 	/* A random start, so that an id from another context is unlikely to match one here. */

@@ -63,12 +63,13 @@ struct mrw_watch {
 	unsigned long start;
 	unsigned long last;
 	u8 state;
-	bool pinned;
-	bool late;
+	/* Read without the lock, so @kinds parts them from the bits that change. */
+	bool pinned : 1;
+	bool late : 1;
 	u8 kinds;
-	bool reprotected;
-	bool unmapped;
-	bool listed;
+	bool reprotected : 1;
+	bool unmapped : 1;
+	bool listed : 1;
 	u32 users;
 	unsigned long changes;
 	unsigned long touched_start;
