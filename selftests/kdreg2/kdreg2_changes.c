@@ -3,6 +3,7 @@
 #include <kselftest_harness.h>
 
 #include "support/kdreg2.h"
+#include "support/kernel.h"
 #include "support/module.h"
 #include "support/scene.h"
 
@@ -97,6 +98,14 @@ static bool must_keep(const struct change *change)
 	return false;
 }
 
+static bool must_lose(const struct change *change)
+{
+	if (!strcmp(change->name, "mprotect_whole_mapping") ||
+	    !strcmp(change->name, "userfaultfd_wp"))
+		return !pins_survive_protection();
+	return change_outcome(change) != OUTCOME_APPARENT;
+}
+
 FIXTURE(change){};
 
 FIXTURE_VARIANT(change)
@@ -121,8 +130,8 @@ TEST_F(change, never_stale)
 	if (result.skip)
 		SKIP(return, "%s", result.skip);
 	EXPECT_FALSE(result.stale);
-	if (change_outcome(change) != OUTCOME_APPARENT || must_keep(change))
-		EXPECT_EQ(change_outcome(change) != OUTCOME_APPARENT, result.lost);
+	if (must_lose(change) || must_keep(change))
+		EXPECT_EQ(must_lose(change), result.lost);
 }
 
 TEST(muted_module_gives_a_stale_hit)
