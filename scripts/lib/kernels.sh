@@ -147,6 +147,8 @@ fetch_kernel() {
 		kernel_packages "$source" "linux-headers-$flavour"
 	} | sort -u)
 	[ -n "$packages" ] || die "Debian $suite has no linux-image-$flavour"
+	# With a release in their names, these two are no metapackages.
+	[[ $flavour != *.*.* ]] || packages+=$(printf '\n%s' linux-{image,headers}-"$flavour")
 	mapfile -t own < <(grep '^linux-' <<<"$packages" | grep -v '^linux-kbuild-')
 	mapfile -t tools < <(grep -v '^linux-' <<<"$packages")
 	suite_install "$suite" "${tools[@]}"
