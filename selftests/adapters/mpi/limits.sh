@@ -9,6 +9,8 @@ AS_STOCK='stock_status == 0 && kernel <= stock_kernel'
 FEW_LINES='lines >= 1 && lines <= 12'
 
 shrink_ucx_queues
+# Leaves spare buffers. Without them, an early message makes UCX register a second pool, by chance.
+export UCX_RC_VERBS_RX_QUEUE_LEN=48
 
 # The environments from conda-forge may lie below a private home.
 folder=$(readlink -e "$PROGRAMS/conda/openmpi")
