@@ -100,8 +100,7 @@ static bool must_keep(const struct change *change)
 
 static bool must_lose(const struct change *change)
 {
-	if (!strcmp(change->name, "mprotect_whole_mapping") ||
-	    !strcmp(change->name, "userfaultfd_wp"))
+	if (change->protects)
 		return !pins_survive_protection();
 	return change_outcome(change) != OUTCOME_APPARENT;
 }

@@ -514,11 +514,6 @@ static int move_there_and_back(struct scene *scene)
 		       move_mapping(scene->map, scene->addr, scene->len, 0);
 }
 
-static enum outcome after_write_protection(void)
-{
-	return write_copies_held_pages() ? OUTCOME_REAL : OUTCOME_APPARENT;
-}
-
 /* On the others fork shares the pinned page, so a write might copy it. */
 static enum outcome after_hugetlb_fork(void)
 {
@@ -535,7 +530,6 @@ static enum outcome after_hugetlb_fork(void)
 	{                                                      \
 		name, set_up_##memory, apply, OUTCOME_REMAPPED \
 	}
-#define COPIED_ON_OLD_KERNELS .exception = after_write_protection
 
 const struct change apparent_changes[] = {
 	SPLIT("neighbour_munmap", anonymous, unmap_both_sides),
@@ -561,10 +555,10 @@ const struct change apparent_changes[] = {
 	QUIET("write_to_zero_page", anonymous_read_only, overwrite),
 	QUIET("write_to_private_file", file_private, overwrite),
 	QUIET("punch_under_private_copy", shmem_private, punch_hole),
-	SPLIT("mprotect_read_only", anonymous, protect_read_only, COPIED_ON_OLD_KERNELS),
-	SPLIT("mprotect_none", anonymous, protect_none, COPIED_ON_OLD_KERNELS),
-	QUIET("mprotect_whole_mapping", anonymous, protect_whole_mapping, COPIED_ON_OLD_KERNELS),
-	SPLIT("pkey_mprotect", anonymous, protect_by_key, COPIED_ON_OLD_KERNELS),
+	SPLIT("mprotect_read_only", anonymous, protect_read_only, .protects = true),
+	SPLIT("mprotect_none", anonymous, protect_none, .protects = true),
+	QUIET("mprotect_whole_mapping", anonymous, protect_whole_mapping, .protects = true),
+	SPLIT("pkey_mprotect", anonymous, protect_by_key, .protects = true),
 	QUIET("numa_balancing", anonymous, balance_nodes),
 	NOISY("move_pages", anonymous, move_to_other_node),
 	NOISY("mbind_move", anonymous, bind_to_other_node),
@@ -585,7 +579,7 @@ const struct change apparent_changes[] = {
 	QUIET("khugepaged", anonymous, collapse_in_background),
 	NOISY("ksm", anonymous, merge_same_pages),
 	QUIET("clear_refs", anonymous, clear_soft_dirty),
-	QUIET("userfaultfd_wp", anonymous, protect_by_userfaultfd, COPIED_ON_OLD_KERNELS),
+	QUIET("userfaultfd_wp", anonymous, protect_by_userfaultfd, .protects = true),
 	QUIET("pagemap_scan", anonymous, protect_by_scan, .since = KERNEL(6, 7)),
 	NOISY("userfaultfd_move", anonymous, move_by_userfaultfd, .since = KERNEL(6, 8)),
 	QUIET("writeback", file, write_back),

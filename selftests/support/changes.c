@@ -31,6 +31,8 @@ bool change_is_available(const struct change *change)
 
 enum outcome change_outcome(const struct change *change)
 {
+	if (change->protects && write_copies_held_pages())
+		return OUTCOME_REAL;
 	return change->exception ? change->exception() : change->outcome;
 }
 

@@ -35,6 +35,8 @@ struct change {
 	bool noisy;
 	/* Its noise is that of splitting a mapping, for the sake of transparent huge pages. */
 	bool splits;
+	/* It write-protects private memory, which old kernels then copy at the next write. */
+	bool protects;
 	/* For kernels on which it ends otherwise: gives the outcome on this one. */
 	enum outcome (*exception)(void);
 };
