@@ -34,6 +34,7 @@ NOT_TESTS := support/%
 
 TEST_CPPFLAGS = $(MRW_CPPFLAGS) -I. -isystem $(KSELFTEST)
 TEST_CFLAGS = -std=gnu11 -pthread -fPIC -Wall
+TEST_COMPILE_FLAGS = $(TEST_CPPFLAGS) $(CPPFLAGS) $(TEST_CFLAGS) $(CFLAGS)
 # In the build tree the libraries are two or three folders up, and so they are when installed.
 TEST_LDFLAGS = -L$(BUILD)/lib -Wl,--as-needed -Wl,-rpath,'$$ORIGIN/../../lib:$$ORIGIN/../../../lib'
 MRW_LIBRARIES := $(BUILD)/lib/libmrwatch-verbs.so $(BUILD)/lib/libmrwatch.so
@@ -56,7 +57,7 @@ endif
 
 $(OUTPUT)/obj/%.o: %.c
 	$(call say,CC)
-	$(Q)$(CC) $(TEST_CPPFLAGS) $(CPPFLAGS) $(TEST_CFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+	$(Q)$(CC) $(TEST_COMPILE_FLAGS) -MMD -MP -c -o $@ $<
 
 $(SUPPORT): $(SUPPORT_SOURCES:%.c=$(OUTPUT)/obj/%.o)
 	$(call say,AR)

@@ -5,4 +5,4 @@ $(OUTPUT)/audit/audit_command.sh: | $(OUTPUT)/audit/homemade_cache
 
 $(OUTPUT)/audit/homemade_cache: $(TOP)/demo/homemade_cache.c $(TOP)/tools/common/loopback.c
 	$(call say,CC)
-	$(Q)$(CC) $(TEST_CPPFLAGS) $(CPPFLAGS) $(TEST_CFLAGS) $(CFLAGS) -O0 -g -o $@ $^ $(VERBS_LIBS)
+	$(Q)$(CC) $(TEST_COMPILE_FLAGS) -O0 -g -o $@ $^ $(VERBS_LIBS)

@@ -10,8 +10,7 @@ $(1)_LIBRARY := $(LIB_SOURCES:$(TOP)/%.c=$(OUTPUT)/obj-$(1)/%.o)
 
 $(OUTPUT)/obj-$(1)/%.o: $(TOP)/%.c
 	$$(call say,CC)
-	$$(Q)$$(CC) $$(TEST_CPPFLAGS) -DMRW_TEST_BUILD=1 $$(CPPFLAGS) $$(TEST_CFLAGS) $$(CFLAGS) \
-		$$($(1)_FLAGS) -MMD -MP -c -o $$@ $$<
+	$$(Q)$$(CC) $$(TEST_COMPILE_FLAGS) -DMRW_TEST_BUILD=1 $$($(1)_FLAGS) -MMD -MP -c -o $$@ $$<
 .PRECIOUS: $(OUTPUT)/obj-$(1)/%.o
 endef
 $(foreach build,hooked asan tsan,$(eval $(call library_build,$(build))))

@@ -7,8 +7,7 @@ GUEST_TESTS := $(filter-out promise/cases_reuse,$(GUEST_TESTS)) $(SANITIZED_CASE
 $(SANITIZED_CASES:%=$(OUTPUT)/%): $(OUTPUT)/promise/cases_reuse_%: promise/cases_reuse.c \
 		$(SUPPORT) | $(MRW_LIBRARIES)
 	$(call say,LD)
-	$(Q)$(CC) $(TEST_CPPFLAGS) $(CPPFLAGS) $(TEST_CFLAGS) $(CFLAGS) \
-		-fsanitize=$(if $(filter asan,$*),address,thread) \
+	$(Q)$(CC) $(TEST_COMPILE_FLAGS) -fsanitize=$(if $(filter asan,$*),address,thread) \
 		$(TEST_LDFLAGS) -o $@ $^ $(TEST_LIBS)
 
 # Without the support archive, whose counting of registrations needs the dynamic linker.
@@ -16,7 +15,7 @@ $(OUTPUT)/promise/cases_static: promise/cases_loading.c support/kernel.c \
 		support/process.c support/wire.c \
 		$(TOP)/tools/common/loopback.c $(BUILD)/lib/libmrwatch-verbs.a $(BUILD)/lib/libmrwatch.a
 	$(call say,LD)
-	$(Q)$(CC) $(TEST_CPPFLAGS) $(CPPFLAGS) $(TEST_CFLAGS) $(CFLAGS) -DSTATIC -DRDMA_STATIC_PROVIDERS=all \
+	$(Q)$(CC) $(TEST_COMPILE_FLAGS) -DSTATIC -DRDMA_STATIC_PROVIDERS=all \
 		-static -Wl,--no-warnings -o $@ $^ $(shell $(PKG_CONFIG) --static --libs libibverbs)
 
 HELPERS += promise/helpers/runpath_plugin.so

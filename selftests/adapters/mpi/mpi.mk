@@ -11,8 +11,7 @@ COUNTING_LIBS := -rdynamic -Wl,--push-state,--no-as-needed $(VERBS_LIBS) -Wl,--p
 # $(call link-mpi,COMPILER,LIBRARIES)
 define link-mpi
 $(call say,CC)
-$(Q)OMPI_CC=$(CC) MPICH_CC=$(CC) $(1) $(TEST_CPPFLAGS) $(CPPFLAGS) $(TEST_CFLAGS) $(CFLAGS) -o $@ \
-	$(filter %.c %.o,$^) $(2)
+$(Q)OMPI_CC=$(CC) MPICH_CC=$(CC) $(1) $(TEST_COMPILE_FLAGS) -o $@ $(filter %.c %.o,$^) $(2)
 endef
 
 # $(call mpi-programs,FOLDER,MPI,COMPILER,PREREQUISITES)
