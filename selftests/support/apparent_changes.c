@@ -399,6 +399,10 @@ static int merge_same_pages(struct scene *scene)
 	long scans;
 
 	memset(scene->twin, 'k', scene->len);
+	/* A smart scan would leave out, for several passes, pages that have not merged so far. */
+	if (!access(KSM_SETTINGS "smart_scan", F_OK) &&
+	    scene_set(scene, KSM_SETTINGS "smart_scan", "0"))
+		return -1;
 	if (scene_set(scene, KSM_SETTINGS "sleep_millisecs", "1") ||
 	    scene_set(scene, KSM_SETTINGS "run", "1"))
 		return -1;
