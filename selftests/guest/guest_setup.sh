@@ -29,9 +29,19 @@ avoids_emulated_cmpxchg16b() {
 	! grep -q 'QEMU TCG' /proc/cpuinfo || ! grep -qw cx16 /proc/cpuinfo
 }
 
+# See start_second_cpu in main. A new instance takes its options from the top one.
+tracing_leaves_scheduler_alone() {
+	local instance=/sys/kernel/tracing/instances/setup options
+	mkdir "$instance"
+	options=$(<"$instance/trace_options")
+	rmdir "$instance"
+	grep -qx norecord-cmd <<<"$options"
+}
+
 check soft_roce_has_its_address grep -q 'ffff:c000:0201$' /sys/class/infiniband/rxe0/ports/1/gids/1
 check verbs_need_no_privilege as_nobody test -w /dev/infiniband/uverbs0
 check kernel_avoids_emulated_cmpxchg16b avoids_emulated_cmpxchg16b
+check tracing_leaves_scheduler_alone tracing_leaves_scheduler_alone
 check swap grep -q ^/dev/ /proc/swaps
 check two_cpus test "$(nproc)" = 2
 check two_numa_nodes grep -qx 1 /sys/devices/system/node/node1/cpulist
