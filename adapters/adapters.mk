@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: MIT
 # The preload, which serves every stack; the audit, which serves none; and the library that
-# programs link for libfabric alone. None links a stack, and Open MPI's part needs no headers either.
+# programs link for libfabric alone. None links a stack, and the part for MPI needs no headers either.
 
 # $(call stack-cflags,PKG_CONFIG_NAME), $(call has-header,FLAGS,HEADER)
 stack-cflags = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags-only-I $(1) 2>/dev/null))
@@ -9,7 +9,7 @@ has-header = $(shell $(CC) $(1) $(CPPFLAGS) -E -include $(2) -x c /dev/null >/de
 LIBFABRIC_CFLAGS ?= $(call stack-cflags,libfabric)
 UCX_CFLAGS ?= $(call stack-cflags,ucx)
 
-STACKS := openmpi
+STACKS := mpi
 STACKS += $(if $(call has-header,$(LIBFABRIC_CFLAGS),rdma/fi_ext.h),libfabric)
 STACKS += $(if $(call has-header,$(UCX_CFLAGS),ucp/api/ucp.h),ucx)
 AUDIT := $(if $(call has-header,,elfutils/libdwfl.h),audit)
@@ -20,16 +20,17 @@ $(O)/obj/adapters/%.o: MRW_CPPFLAGS += -Iadapters
 $(O)/obj/adapters/libfabric/%.o: MRW_CPPFLAGS += $(LIBFABRIC_CFLAGS)
 $(O)/obj/adapters/ucx/%.o: MRW_CPPFLAGS += $(UCX_CFLAGS)
 
-LIBFABRIC_ONLY := $(call objects,adapters/verbs/no_entry_points.c)
-adapter-objects = $(filter-out $(LIBFABRIC_ONLY), \
-	$(call objects,$(sort $(wildcard $(1:%=adapters/%/*.c)))))
-PRELOAD_ONLY := $(call objects,$(addprefix adapters/verbs/,entry_points.c fork_mode.c sanitizers.c) \
-	adapters/libfabric/open_mpi.c)
-PRELOAD_MARK := $(call objects,adapters/preload.c)
+# $(call adapter-objects,FOLDERS,FILES_TO_LEAVE_OUT)
+adapter-objects = $(call objects,$(filter-out $(2:%=adapters/%),$(sort $(wildcard $(1:%=adapters/%/*.c)))))
+THUNKS := $(O)/obj/adapters/entries/thunks.o
+
+$(THUNKS): adapters/entries/thunks.S adapters/entries/entries.h mk/flags.mk
+	$(call say,AS)
+	$(Q)$(CC) $(MRW_CPPFLAGS) $(CPPFLAGS) $(CFLAGS) -c -o $@ $<
 
 # The layers that need only libc.
-$(O)/obj/adapters/lower.a: $(filter-out $(O)/obj/lib/cache/%,$(LIB_OBJECTS)) \
-		$(call objects,lib/verbs/explain.c lib/verbs/fork_safety.c)
+$(O)/obj/adapters/lower.a: $(filter-out $(O)/obj/lib/cache/% $(O)/obj/lib/monitor/%,$(LIB_OBJECTS)) \
+		$(call objects,lib/verbs/explain.c)
 	$(archive)
 
 # Linking against empty stand-ins leaves glibc's symbols without versions, so that a library
@@ -44,15 +45,16 @@ ADAPTER_LDFLAGS = -shared -nodefaultlibs -Wl,-z,nodelete,-z,undefs,--no-as-neede
 	-Wl,-soname,$(@F:.$(VERSION)=.$(SOVERSION)),--version-script=$(filter %.map,$^)
 
 ADAPTER_LIBRARIES := $(patsubst %,$(O)/lib/libmrwatch-%.so,preload $(AUDIT) $(filter libfabric,$(STACKS)))
-# The names under which the first release's adapters are preloaded.
-ADAPTER_ALIASES := $(patsubst %,$(O)/lib/libmrwatch-%.so.$(SOVERSION),$(filter-out libfabric,$(STACKS)))
 
-$(O)/lib/libmrwatch-preload.so.$(VERSION): $(call adapter-objects,common verbs $(STACKS)) \
-	$(PRELOAD_MARK) $(O)/obj/adapters/lower.a adapters/preload.map
-$(O)/lib/libmrwatch-audit.so.$(VERSION): $(call adapter-objects,common verbs audit) \
-	$(call objects,lib/json/json.c) $(O)/obj/adapters/lower.a adapters/preload.map
-$(O)/lib/libmrwatch-libfabric.so.$(VERSION): $(LIBFABRIC_ONLY) \
-	$(filter-out $(PRELOAD_ONLY),$(call adapter-objects,common verbs libfabric)) \
+$(O)/lib/libmrwatch-preload.so.$(VERSION): $(call objects,adapters/preload.c) $(THUNKS) \
+	$(call adapter-objects,common registrations entries verbs $(STACKS),libfabric/library.c) \
+	$(O)/obj/adapters/lower.a adapters/preload.map
+$(O)/lib/libmrwatch-audit.so.$(VERSION): $(call objects,lib/json/json.c) $(THUNKS) \
+	$(call adapter-objects,common registrations entries verbs audit) \
+	$(O)/obj/adapters/lower.a adapters/preload.map
+$(O)/lib/libmrwatch-libfabric.so.$(VERSION): \
+	$(call adapter-objects,common registrations libfabric,common/sanitizers.c libfabric/entry_points.c) \
+	$(call objects,adapters/verbs/failures.c adapters/verbs/library.c) \
 	$(O)/obj/adapters/lower.a adapters/libfabric/libmrwatch-libfabric.map
 
 $(ADAPTER_LIBRARIES:=.$(VERSION)): | $(GLIBC_STAND_INS)
@@ -63,13 +65,10 @@ $(ADAPTER_LIBRARIES): %.so: %.so.$(VERSION)
 	$(Q)ln -sf $(<F) $@.$(SOVERSION)
 	$(Q)ln -sf $(@F).$(SOVERSION) $@
 
-$(ADAPTER_ALIASES): $(O)/lib/libmrwatch-preload.so
-	$(Q)ln -sf $(<F).$(SOVERSION) $@
-
 $(SPANK): $(call adapter-objects,slurm) $(O)/obj/adapters/lower.a adapters/slurm/spank.map
 	$(call link,-shared -Xlinker --version-script=$(filter %.map,$^) -ldl)
 
-adapters: $(ADAPTER_LIBRARIES) $(ADAPTER_ALIASES) $(SPANK)
+adapters: $(ADAPTER_LIBRARIES) $(SPANK)
 	@$(if $(SPANK),,echo "Skipping the plug-in for Slurm: no headers found" >&2)
 	@$(foreach stack,$(SKIPPED_STACKS),echo "Skipping the $(stack) adapter: no headers found" >&2;)
 	@$(if $(AUDIT),,echo "Skipping the audit: no headers of libdw found" >&2)
@@ -78,7 +77,7 @@ adapters: $(ADAPTER_LIBRARIES) $(ADAPTER_ALIASES) $(SPANK)
 install-adapters: adapters install-pkgconfig
 	$(INSTALL) -D -t $(DESTDIR)$(LIBDIR) $(ADAPTER_LIBRARIES:=.$(VERSION))
 	$(if $(SPANK),$(INSTALL) -D -t $(DESTDIR)$(LIBDIR)/mrwatch $(SPANK))
-	cp -P $(ADAPTER_LIBRARIES:=.$(SOVERSION)) $(ADAPTER_ALIASES) \
+	cp -P $(ADAPTER_LIBRARIES:=.$(SOVERSION)) \
 		$(filter %-libfabric.so,$(ADAPTER_LIBRARIES)) $(DESTDIR)$(LIBDIR)
 	$(RM) $(SKIPPED_STACKS:%=$(DESTDIR)$(PKGCONFIGDIR)/mrwatch-%.pc)
 

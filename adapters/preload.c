@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* By this, libmrwatch-libfabric knows that the preload is there and serves libfabric. */
+/* Only libmrwatch-preload has this file. All else that it does begins in entries/binding.c. */
 #include "common/process.h"
 
-MRW_EXPORTED_DATA const char mrw_preload = 1;
+const enum role library_role = ROLE_PRELOAD;

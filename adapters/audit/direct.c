@@ -4,42 +4,42 @@
 #include <stdint.h>
 #include <string.h>
 
-#include <mrwatch/base.h>
-
 #include "audit/report.h"
-#include "common/loader.h"
+#include "entries/entries.h"
 
 /* For mlx5dv_init_obj(): a queue pair, a shared receive queue, a receive work queue. */
 #define MLX5_QUEUES (1 << 0 | 1 << 2 | 1 << 3)
 /* The firmware's commands begin with their opcode. */
 #define MLX5_CREATE_QP 0x500
 
-MRW_API int mlx5dv_init_obj(void *objects, uint64_t types);
-MRW_API void *mlx5dv_devx_obj_create(void *context, const void *in, size_t in_len, void *out,
-				     size_t out_len);
-MRW_API int efadv_query_qp_wqs(WORDS);
-
-int mlx5dv_init_obj(void *objects, uint64_t types)
+static int init_objects(void *objects, uint64_t types)
 {
+	typeof(init_objects) *real = THIS_ENTRY->real;
+
 	if (types & MLX5_QUEUES)
 		report_blind_spot(BLIND_TO_MLX5);
-	return REAL(mlx5dv_init_obj)(objects, types);
+	return real(objects, types);
 }
+WRAP(mlx5dv_init_obj, init_objects);
 
-void *mlx5dv_devx_obj_create(void *context, const void *in, size_t in_len, void *out,
-			     size_t out_len)
+static void *create_object(void *context, const void *in, size_t in_len, void *out, size_t out_len)
 {
+	typeof(create_object) *real = THIS_ENTRY->real;
 	uint16_t opcode = 0;
 
 	if (in && in_len >= sizeof(opcode))
 		memcpy(&opcode, in, sizeof(opcode));
 	if (be16toh(opcode) == MLX5_CREATE_QP)
 		report_blind_spot(BLIND_TO_MLX5);
-	return REAL(mlx5dv_devx_obj_create)(context, in, in_len, out, out_len);
+	return real(context, in, in_len, out, out_len);
 }
+WRAP(mlx5dv_devx_obj_create, create_object);
 
-int efadv_query_qp_wqs(WORDS)
+static int query_queues(WORDS)
 {
+	typeof(query_queues) *real = THIS_ENTRY->real;
+
 	report_blind_spot(BLIND_TO_EFA);
-	return REAL(efadv_query_qp_wqs)(PASS_WORDS);
+	return real(PASS_WORDS);
 }
+WRAP(efadv_query_qp_wqs, query_queues);

@@ -1,10 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The process's registrations by their local keys, each with a traced watch. The watch is armed
- * just after the registration, so it records the very pages that the device has.
+ * The audit's view of the records of registrations: a table of them by their local keys.
  *
  * A post reads the table without the lock. Records and buckets are reused but never freed, so
- * the worst that it can get is "do not know", and then it takes the lock.
+ * the worst that it can get is "do not know", and then it takes the process's lock.
  */
 #ifndef ADAPTERS_AUDIT_KEYS_H
 #define ADAPTERS_AUDIT_KEYS_H
@@ -12,8 +11,7 @@
 #include <infiniband/verbs.h>
 
 #include "audit/site.h"
-#include "common/process.h"
-#include "device/protocol.h"
+#include "registrations/registrations.h"
 
 /* What a report says of a registration. */
 struct origin {
@@ -25,17 +23,14 @@ struct origin {
 };
 
 struct key {
-	struct key *next; /* in its bucket, or among the spare ones */
+	struct registration registration; /* with a traced watch */
+	struct key *next; /* in its bucket */
 	const struct ibv_context *context; /* NULL unless it is in the table */
 	uint32_t lkey;
-	struct mrw_proof proof;
-
-	struct ibv_mr *mr;
-	uint64_t watch; /* 0 if it has none, and then the proof always holds */
-	uint64_t iova;
 	bool remote; /* peers have access, and it is not yet known to have lost all its pages */
-	bool spoilt; /* some page has changed, so there is no new token to be had */
-	struct origin origin;
+	int (*destroy)(
+		struct ibv_mr *mr); /* ibv_cmd_dereg_mr(), which ends only the kernel's object */
+	struct site site; /* of the registration */
 };
 
 struct buckets {
@@ -43,31 +38,40 @@ struct buckets {
 	struct key *first[];
 };
 
+enum blind_spot {
+	BLIND_TO_MLX5,
+	BLIND_TO_EFA,
+	BLIND_TO_PROVIDERS,
+	BLIND_SPOTS,
+};
+
 struct tally {
 	uint64_t requests; /* atomic */
 	uint64_t stale; /* uses, which the reports count */
 	uint64_t unknown; /* uses of a key that is not in the table, or could not be judged */
+	uint64_t unjudged; /* those of the second kind */
 	uint64_t unwatched; /* registrations */
 	uint64_t abandoned; /* remote keys that had lost all their pages */
 	uint64_t revoked; /* of those */
 };
 
-/* It reads as zero in a forked child, which starts afresh. The lock covers what is not atomic. */
+/* The process's lock covers what is not atomic. A forked child starts afresh. */
 struct audit {
-	struct buckets *buckets; /* NULL unless the module is there */
-	struct mrw_device device;
-	struct tally tally;
-	pthread_mutex_t lock;
-	bool started;
+	struct buckets *buckets;
 	size_t nr_keys;
-	struct key *spare;
-	struct mrw_cause no_module;
+	struct tally tally;
+	int refusal; /* why a key could not be revoked, until a line has said so */
+
+	/* This lock is held while allocating, so no deregistration may need it. */
+	pthread_mutex_t reporting;
+	struct place *places;
+	uint64_t nr_places;
+	uint64_t stale;
+	bool blind[BLIND_SPOTS]; /* atomic */
 };
 
-extern struct audit *audit __attribute__((visibility("hidden")));
-
-/* Returns whether there is a module to audit with. */
-bool audit_start(void);
+/* NULL without memory. */
+struct audit *this_audit(void);
 
 static inline struct key **bucket_of(struct buckets *buckets, uint32_t lkey)
 {
@@ -85,7 +89,13 @@ static inline struct key *find_key(struct buckets *buckets, const struct ibv_con
 	return key;
 }
 
-/* With the lock held. @visit may take its key out of the table. */
+/* The caller of these holds the lock. A key may be unlinked twice. */
+void link_key(struct key *key);
+void unlink_key(struct key *key);
+/* @visit may take its key out of the table. */
 void for_each_key(void (*visit)(struct key *key, void *arg), void *arg);
+
+/* Without the lock, before a key is linked. */
+void grow_table_if_full(void);
 
 #endif /* ADAPTERS_AUDIT_KEYS_H */

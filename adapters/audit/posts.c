@@ -10,18 +10,16 @@
 #include "audit/posts.h"
 #include "audit/report.h"
 #include "audit/verdict.h"
-#include "common/loader.h"
+#include "entries/entries.h"
 
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 
 static ALWAYS_INLINE struct buckets *begin_post(void)
 {
-	struct audit *now = audit;
-	struct buckets *buckets = load_acquire(&now->buckets);
+	struct audit *audit = load_acquire(&load_acquire(&the_process)->audit);
 
-	if (likely(buckets) && likely(!mrw_device_pending(&now->device)))
-		return buckets;
-	return catch_up_with_changes();
+	return likely(audit && is_caught_up()) ? load_acquire(&audit->buckets) :
+						 catch_up_with_changes();
 }
 
 static ALWAYS_INLINE bool is_sound(struct buckets *buckets, const struct ibv_context *context,
@@ -29,14 +27,14 @@ static ALWAYS_INLINE bool is_sound(struct buckets *buckets, const struct ibv_con
 {
 	const struct key *key = find_key(buckets, context, lkey);
 
-	return likely(key) && likely(mrw_proof_holds(&key->proof));
+	return likely(key) && likely(mrw_proof_holds(&key->registration.proof));
 }
 
 static ALWAYS_INLINE void check_request(struct buckets *buckets, enum way way, const void *queue,
 					const struct ibv_context *context,
 					const struct ibv_sge *list, long count)
 {
-	add_relaxed(&audit->tally.requests, 1);
+	add_relaxed(&the_process->audit->tally.requests, 1);
 	for (const struct ibv_sge *sge = list; sge < list + count; sge++)
 		if (!is_sound(buckets, context, sge->lkey))
 			judge_use(way, queue, context, sge);
@@ -97,13 +95,13 @@ static ALWAYS_INLINE void check_wr_set_sge(struct ibv_qp_ex *qp, uint32_t lkey, 
 
 static ALWAYS_INLINE void check_wr_complete(struct ibv_qp_ex *qp)
 {
-	if (unlikely(findings_in_batches))
+	if (unlikely(this_thread.findings_in_batches))
 		end_batch(qp, true);
 }
 
 static ALWAYS_INLINE void check_wr_abort(struct ibv_qp_ex *qp)
 {
-	if (unlikely(findings_in_batches))
+	if (unlikely(this_thread.findings_in_batches))
 		end_batch(qp, false);
 }
 
@@ -209,34 +207,25 @@ void intercept_end_of_batch(struct ibv_qp_ex *qp)
 	INTERCEPT(qp, wr_abort);
 }
 
-static void intercept_queue_pair(struct ibv_qp *qp)
+/*
+ * However a queue pair was made, and however the program binds, the provider calls one of these
+ * private functions before it can be used. Their first parameter has never changed.
+ */
+static int modify_queue_pair(WORDS)
 {
+	typeof(modify_queue_pair) *real = THIS_ENTRY->real;
 	int saved = errno;
+	typeof(ibv_qp_to_qp_ex) *extend = BESIDE(real, ibv_qp_to_qp_ex) ?:
+						  find_loaded("ibv_qp_to_qp_ex");
 	struct ibv_qp_ex *extended =
-		audit_start() && may_be_extended(qp) ? REAL(ibv_qp_to_qp_ex)(qp) : NULL;
+		this_audit() && has_module() && extend && may_be_extended(w1) ? extend(w1) : NULL;
 
 	if (extended) {
 		INTERCEPT(extended, wr_set_sge);
 		INTERCEPT(extended, wr_set_sge_list);
 	}
 	errno = saved;
+	return real(PASS_WORDS);
 }
-
-/*
- * However a queue pair was made, and however the program binds, the provider calls one of these
- * private functions before it can be used. Their first parameter has never changed.
- */
-MRW_API int ibv_cmd_modify_qp(WORDS);
-MRW_API int ibv_cmd_modify_qp_ex(WORDS);
-
-int ibv_cmd_modify_qp(WORDS)
-{
-	intercept_queue_pair(w1);
-	return REAL(ibv_cmd_modify_qp)(PASS_WORDS);
-}
-
-int ibv_cmd_modify_qp_ex(WORDS)
-{
-	intercept_queue_pair(w1);
-	return REAL(ibv_cmd_modify_qp_ex)(PASS_WORDS);
-}
+WRAP(ibv_cmd_modify_qp, modify_queue_pair);
+WRAP(ibv_cmd_modify_qp_ex, modify_queue_pair);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* The audit's lines: one report for each place, and a summary at exit. */
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -31,22 +32,6 @@ static const struct {
 				 "this program uses too many kinds of device and queue "
 				 "pair, and what it posts on some goes unchecked" },
 };
-
-/* The lock is held while allocating, so no deregistration may need it. */
-static struct {
-	pthread_mutex_t lock;
-	struct place *places;
-	uint64_t nr_places;
-	uint64_t stale;
-	bool blind[BLIND_SPOTS]; /* atomic */
-} reports;
-
-static void forget_reports(void)
-{
-	reports = (typeof(reports)){ .lock = PTHREAD_MUTEX_INITIALIZER };
-	findings_in_batches = NULL;
-}
-ON_FORK(forget_reports);
 
 struct message {
 	FILE *file;
@@ -81,30 +66,30 @@ static void end_message(struct message *message)
 	free(message->text);
 }
 
-static struct tally read_tally(void)
+static struct tally read_tally(const struct audit *audit)
 {
 	struct tally tally;
 
-	pthread_mutex_lock(&audit->lock);
+	lock_process();
 	tally = audit->tally;
-	pthread_mutex_unlock(&audit->lock);
-	tally.stale = reports.stale;
+	unlock_process();
+	tally.stale = audit->stale;
 	return tally;
 }
 
-static void update_json(const struct tally *tally)
+static void update_json(const struct audit *audit, const struct tally *tally)
 {
 	const char *names[BLIND_SPOTS + 2] = { NULL }, **name = names;
 
-	if (!audit->buckets)
+	if (!has_module())
 		*name++ = "no-module";
 	for (int spot = 0; spot < BLIND_SPOTS; spot++)
-		if (load_relaxed(&reports.blind[spot]))
+		if (load_relaxed(&audit->blind[spot]))
 			*name++ = blind_spots[spot].name;
-	write_json_report(reports.places, tally, names);
+	write_json_report(audit->places, tally, names);
 }
 
-static void write_gaps(FILE *file, const struct tally *tally)
+static void write_gaps(FILE *file, const struct audit *audit, const struct tally *tally)
 {
 	if (tally->abandoned)
 		fprintf(file, "; " COUNT " had lost all pages",
@@ -114,34 +99,40 @@ static void write_gaps(FILE *file, const struct tally *tally)
 	if (tally->unwatched)
 		fprintf(file, "; " COUNT " could not be watched",
 			COUNTED(tally->unwatched, "registration"));
-	if (tally->unknown)
-		fprintf(file, "; " COUNT " could not be checked",
-			COUNTED(tally->unknown, "buffer"));
-	if (load_relaxed(&reports.blind[BLIND_TO_MLX5]) ||
-	    load_relaxed(&reports.blind[BLIND_TO_EFA]))
+	if (tally->unknown > tally->unjudged)
+		fprintf(file,
+			"; " COUNT " could not be checked, because we did not see its key being "
+			"registered, or the key has been deregistered",
+			COUNTED(tally->unknown - tally->unjudged, "buffer"));
+	if (tally->unjudged)
+		fprintf(file,
+			"; " COUNT
+			" could not be checked, because the module could not compare its pages",
+			COUNTED(tally->unjudged, "buffer"));
+	if (load_relaxed(&audit->blind[BLIND_TO_MLX5]) || load_relaxed(&audit->blind[BLIND_TO_EFA]))
 		fputs("; direct posts were not checked", file);
 }
 
 /* With the lock held. Only a finding may say "stale key", for that is what people search for. */
-static void sum_up(void)
+static void sum_up(const struct audit *audit)
 {
-	struct tally tally = read_tally();
+	struct tally tally = read_tally(audit);
 	struct message message;
 	FILE *file = begin_message(&message);
 
-	if (!audit->buckets)
-		fprintf(file, "nothing was checked: %s", audit->no_module.text);
+	if (!has_module())
+		fprintf(file, "nothing was checked: %s", the_process->no_module.text);
 	else if (!tally.stale)
 		fprintf(file, "nothing found in " COUNT, COUNTED(tally.requests, "request"));
 	else
 		fprintf(file, COUNT " of a stale key in " COUNT ", at %s" COUNT,
 			COUNTED(tally.stale, "use"), COUNTED(tally.requests, "request"),
-			reports.nr_places == MAX_PLACES ? "least " : "",
-			COUNTED(reports.nr_places, "place"));
-	write_gaps(file, &tally);
+			audit->nr_places == MAX_PLACES ? "least " : "",
+			COUNTED(audit->nr_places, "place"));
+	write_gaps(file, audit, &tally);
 	fputc('\n', file);
 	end_message(&message);
-	update_json(&tally);
+	update_json(audit, &tally);
 }
 
 static bool is_same_place(const struct finding *a, const struct finding *b)
@@ -150,14 +141,14 @@ static bool is_same_place(const struct finding *a, const struct finding *b)
 	       same_callers(&a->origin.site, &b->origin.site);
 }
 
-static struct place *add_place(const struct finding *finding)
+static struct place *add_place(struct audit *audit, const struct finding *finding)
 {
-	struct place *place = reports.nr_places < MAX_PLACES ? calloc(1, sizeof(*place)) : NULL;
+	struct place *place = audit->nr_places < MAX_PLACES ? calloc(1, sizeof(*place)) : NULL;
 	struct message message;
 
 	if (!place)
 		return NULL;
-	reports.nr_places++;
+	audit->nr_places++;
 	place->first = *finding;
 	name_callers(&finding->site, &place->used);
 	name_callers(&finding->origin.site, &place->registered);
@@ -169,33 +160,34 @@ static struct place *add_place(const struct finding *finding)
 void report_finding(const struct finding *finding)
 {
 	const struct mrw_settings *settings = &this_process()->settings;
-	struct place **place = &reports.places;
+	struct audit *audit = this_audit();
+	struct place **place = &audit->places;
 
-	pthread_mutex_lock(&reports.lock);
-	reports.stale++;
+	pthread_mutex_lock(&audit->reporting);
+	audit->stale++;
 	while (*place && !is_same_place(&(*place)->first, finding))
 		place = &(*place)->next;
-	*place = *place ?: add_place(finding);
+	*place = *place ?: add_place(audit, finding);
 	if (*place && !(*place)->uses++) {
-		struct tally tally = read_tally();
+		struct tally tally = read_tally(audit);
 
-		update_json(&tally);
+		update_json(audit, &tally);
 	}
 	if (settings->audit_stop) {
-		sum_up();
+		sum_up(audit);
 		_exit(settings->audit_status ?: MRW_AUDIT_STATUS);
 	}
-	pthread_mutex_unlock(&reports.lock);
+	pthread_mutex_unlock(&audit->reporting);
 }
 
 void report_blind_spot(enum blind_spot spot)
 {
 	int saved = errno;
+	struct audit *audit = this_audit();
 	bool for_node;
 
-	audit_start();
 	errno = saved;
-	if (__atomic_exchange_n(&reports.blind[spot], true, __ATOMIC_RELAXED))
+	if (!audit || __atomic_exchange_n(&audit->blind[spot], true, __ATOMIC_RELAXED))
 		return;
 	for_node = mrw_log_for_node(true);
 	mrw_log(MRW_LOG_WARN, "audit: %s", blind_spots[spot].text);
@@ -204,15 +196,17 @@ void report_blind_spot(enum blind_spot spot)
 
 static void finish(int status, void *unused)
 {
-	if (!load_acquire(&audit->started))
+	struct audit *audit = load_acquire(&the_process->audit);
+
+	if (!audit)
 		return;
-	pthread_mutex_lock(&reports.lock);
-	sum_up();
-	if (reports.stale && the_process->settings.audit_status) {
+	pthread_mutex_lock(&audit->reporting);
+	sum_up(audit);
+	if (audit->stale && the_process->settings.audit_status) {
 		fflush(NULL);
 		_exit(the_process->settings.audit_status);
 	}
-	pthread_mutex_unlock(&reports.lock);
+	pthread_mutex_unlock(&audit->reporting);
 }
 
 /* Unlike atexit(), this belongs to no library, and so comes after every destructor. */

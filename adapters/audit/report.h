@@ -3,12 +3,7 @@
 #ifndef ADAPTERS_AUDIT_REPORT_H
 #define ADAPTERS_AUDIT_REPORT_H
 
-enum blind_spot {
-	BLIND_TO_MLX5,
-	BLIND_TO_EFA,
-	BLIND_TO_PROVIDERS,
-	BLIND_SPOTS,
-};
+#include "audit/keys.h"
 
 struct finding;
 

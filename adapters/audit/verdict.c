@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
+/* Asking the module which pages of a key have changed. */
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -8,10 +10,7 @@
 #include "audit/verdict.h"
 #include "base/cause.h"
 #include "base/log.h"
-#include "common/loader.h"
-#include "verbs/observer.h"
-
-THREAD_LOCAL struct finding *findings_in_batches;
+#include "registrations/telling.h"
 
 /* With the lock held, which keeps the registration and so its pins. */
 static int find_changed(const struct key *key, uintptr_t addr, size_t len,
@@ -19,26 +18,11 @@ static int find_changed(const struct key *key, uintptr_t addr, size_t len,
 {
 	*check = (struct mrwatch_check){
 		.size = sizeof(*check),
-		.id = key->watch,
+		.id = key->registration.watch,
 		.addr = addr,
 		.length = len,
 	};
-	return mrw_device_call(&audit->device, MRWATCH_IOC_CHECK, check);
-}
-
-/* After a fork, or a neighbour's munmap, a new token makes the key's posts cheap again. */
-static bool renew(struct key *key)
-{
-	uint64_t token;
-	int err;
-
-	if (mrw_proof_holds(&key->proof))
-		return true;
-	if (key->spoilt)
-		return false;
-	err = mrw_revalidate(&audit->device, key->watch, MRWATCH_REVALIDATE_NOFAULT, &token);
-	key->spoilt = err == -ESTALE;
-	return !err && mrw_proof_renew(&key->proof, token);
+	return mrw_device_call(&the_process->device, MRWATCH_IOC_CHECK, check);
 }
 
 static bool has_changed_throughout(const struct key *key, uintptr_t addr, size_t len)
@@ -51,97 +35,92 @@ static bool has_changed_throughout(const struct key *key, uintptr_t addr, size_t
 
 static bool has_lost_all_pages(const struct key *key)
 {
-	const struct origin *origin = &key->origin;
+	uintptr_t addr = (uintptr_t)key->registration.request.addr;
+	size_t len = key->registration.request.len;
 
 	/* The ends come first, since the whole can take long. */
-	return has_changed_throughout(key, origin->addr, 1) &&
-	       has_changed_throughout(key, origin->addr + origin->len - 1, 1) &&
-	       has_changed_throughout(key, origin->addr, origin->len);
+	return has_changed_throughout(key, addr, 1) &&
+	       has_changed_throughout(key, addr + len - 1, 1) &&
+	       has_changed_throughout(key, addr, len);
 }
 
 /*
  * Only the kernel's object ends. The program keeps its struct ibv_mr, and when it deregisters
  * that, the verbs layer answers for the kernel. The handle may by then be another object's.
  */
-static int revoke_key(struct key *key)
+static void revoke_key(struct audit *audit, struct key *key)
 {
-	int err = REAL(ibv_cmd_dereg_mr)(key->mr);
+	int err = key->destroy(key->registration.mr);
 
-	if (!err) {
-		key->mr->handle = DESTROYED_EARLY;
-		audit->tally.revoked++;
+	if (err) {
+		audit->refusal = err;
+		return;
 	}
-	return err;
+	key->registration.mr->handle = DESTROYED_EARLY;
+	audit->tally.revoked++;
 }
 
-static void look_at_key(struct key *key, void *refusal)
+void judge_remote_key(struct key *key)
 {
-	if (!key->remote || renew(key) || !has_lost_all_pages(key))
+	if (!key->context || !key->remote || !has_lost_all_pages(key))
 		return;
 	key->remote = false;
-	key->spoilt = true;
-	audit->tally.abandoned++;
+	the_process->audit->tally.abandoned++;
 	if (the_process->settings.audit_revoke)
-		*(int *)refusal = revoke_key(key) ?: *(int *)refusal;
-}
-
-static void look_at_watch(void *refusal, uint64_t id, uint64_t cookie)
-{
-	struct key *key = (struct key *)(uintptr_t)cookie;
-
-	if (key->context && key->watch == id)
-		look_at_key(key, refusal);
-}
-
-static void look_at_all(void *refusal)
-{
-	for_each_key(look_at_key, refusal);
+		revoke_key(the_process->audit, key);
 }
 
 struct buckets *catch_up_with_changes(void)
 {
-	static const struct mrw_drain_ops ops = { look_at_watch, look_at_all };
-	int saved = errno, refusal = 0;
+	int saved = errno, refusal;
+	struct audit *audit = this_audit();
 
-	if (audit_start()) {
-		pthread_mutex_lock(&audit->lock);
-		mrw_device_drain(&audit->device, &ops, &refusal);
-		pthread_mutex_unlock(&audit->lock);
-	}
+	errno = saved;
+	if (!audit || !has_module())
+		return NULL;
+	catch_up();
+	lock_process();
+	refusal = audit->refusal;
+	audit->refusal = 0;
+	unlock_process();
 	if (refusal)
 		mrw_log(MRW_LOG_WARN,
 			"audit: cannot revoke a remote key (%s), so peers still reach its old pages; "
 			"a memory window may be bound to it",
 			mrw_error_text(refusal));
-	errno = saved;
 	return load_acquire(&audit->buckets);
 }
 
 /* With the lock held. What lies outside the registration is for the device to refuse. */
 static bool find_stale_pages(struct key *key, const struct ibv_sge *sge, struct finding *finding)
 {
-	uint64_t offset = sge->addr - key->iova;
+	const struct request *request = &key->registration.request;
+	uint64_t offset = sge->addr - (request->access & IBV_ACCESS_ZERO_BASED ? 0 : request->iova);
 
-	if (renew(key) || offset >= key->origin.len)
+	if (mrw_proof_holds(&key->registration.proof) || offset >= request->len)
 		return false;
-	finding->addr = key->origin.addr + offset;
-	finding->len = MIN(sge->length, key->origin.len - offset);
-	/* Once a key is revoked nothing pins its frames, and they may come back. */
+	finding->addr = (uintptr_t)request->addr + offset;
+	finding->len = MIN(sge->length, request->len - offset);
 	if (find_changed(key, finding->addr, finding->len, &finding->changed)) {
-		audit->tally.unknown++;
+		the_process->audit->tally.unknown++;
+		the_process->audit->tally.unjudged++;
 		return false;
 	}
-	if (!finding->changed.length && key->mr->handle == DESTROYED_EARLY) {
+	/* Once a key is revoked nothing pins its frames, and they may come back. */
+	if (!finding->changed.length && key->registration.mr->handle == DESTROYED_EARLY) {
 		finding->changed.addr = finding->addr;
 		finding->changed.length = finding->len;
 	}
-	finding->origin = key->origin;
+	finding->origin =
+		(struct origin){ (uintptr_t)request->addr, request->len, key->lkey, "", key->site };
+	snprintf(finding->origin.device, sizeof(finding->origin.device), "%s",
+		 key->context->device->name);
 	return finding->changed.length;
 }
 
 static void keep_for_batch(const struct finding *finding)
 {
-	struct finding **link = &findings_in_batches;
+	struct finding **link = &this_thread.findings_in_batches;
 
 	intercept_end_of_batch((struct ibv_qp_ex *)finding->queue);
 	while (*link)
@@ -158,16 +137,17 @@ void judge_use(enum way way, const void *queue, const struct ibv_context *contex
 {
 	struct finding finding = { .way = way, .queue = queue };
 	int saved = errno;
+	struct audit *audit;
 	struct key *key;
 	bool stale;
 
 	if (!sge->length)
 		return;
-	pthread_mutex_lock(&audit->lock);
+	audit = lock_process()->audit;
 	key = find_key(audit->buckets, context, sge->lkey);
 	audit->tally.unknown += !key;
 	stale = key && find_stale_pages(key, sge, &finding);
-	pthread_mutex_unlock(&audit->lock);
+	unlock_process();
 
 	if (stale) {
 		capture_site(&finding.site);
@@ -180,7 +160,8 @@ void end_batch(const void *queue, bool posted)
 {
 	int saved = errno;
 
-	for (struct finding **link = &findings_in_batches, *finding; (finding = *link);) {
+	for (struct finding **link = &this_thread.findings_in_batches, *finding;
+	     (finding = *link);) {
 		if (finding->queue != queue) {
 			link = &finding->next;
 			continue;

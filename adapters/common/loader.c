@@ -1,77 +1,157 @@
 // SPDX-License-Identifier: MIT
+/* Reading the symbol tables of loaded objects. */
 #include <dlfcn.h>
 #include <errno.h>
-#include <link.h>
 #include <stdint.h>
 #include <string.h>
-#include <unistd.h>
 
-#include "base/log.h"
 #include "common/loader.h"
 
 #define VERSION_HIDDEN 0x8000
+#define OUR_LIBRARIES "libmrwatch"
 
-static bool begins_with(const char *text, const char *prefix)
+struct visit {
+	bool (*function)(const struct object *object, void *arg);
+	void *arg;
+};
+
+static int visit_object(struct dl_phdr_info *info, size_t size, void *arg)
 {
-	return !strncmp(text, prefix, strlen(prefix));
+	struct object object = { info->dlpi_name, info->dlpi_addr, info->dlpi_phdr,
+				 info->dlpi_phnum, NULL };
+	const struct visit *visit = arg;
+
+	for (int i = 0; i < object.nr_segments; i++)
+		if (object.segments[i].p_type == PT_DYNAMIC)
+			object.dynamic = (const void *)(object.base + object.segments[i].p_vaddr);
+	return object.dynamic && visit->function(&object, visit->arg);
 }
 
-static struct link_map *library_of(const void *addr)
+bool find_object(bool (*visit)(const struct object *object, void *arg), void *arg)
 {
-	struct link_map *map;
-	Dl_info info;
-
-	return dladdr1(addr, &info, (void **)&map, RTLD_DL_LINKMAP) ? map : NULL;
+	return dl_iterate_phdr(visit_object, &(struct visit){ visit, arg });
 }
 
-bool same_library(const void *a, const void *b)
+bool object_holds(const struct object *object, const void *addr)
 {
-	return library_of(a) == library_of(b);
+	for (int i = 0; i < object->nr_segments; i++)
+		if (object->segments[i].p_type == PT_LOAD &&
+		    (uintptr_t)addr - object->base - object->segments[i].p_vaddr <
+			    object->segments[i].p_memsz)
+			return true;
+	return false;
 }
 
-const char *file_holding(const void *addr)
-{
-	struct link_map *map = library_of(addr);
+struct search {
+	const char *name;
+	const void *addr;
+	struct object *found;
+};
 
-	if (!map)
-		return "";
-	return *map->l_name ? basename(map->l_name) : program_invocation_short_name;
+static bool search_address(const struct object *object, void *arg)
+{
+	struct search *search = arg;
+
+	*search->found = *object;
+	return object_holds(object, search->addr);
 }
 
-bool is_in_function(const void *addr, const char *exported_name)
+bool find_object_holding(const void *addr, struct object *object)
 {
-	Dl_info info;
-
-	return dladdr(addr, &info) && info.dli_sname && !strcmp(info.dli_sname, exported_name);
+	return find_object(search_address, &(struct search){ .addr = addr, .found = object });
 }
 
-static ElfW(Addr) dynamic_value(const ElfW(Dyn) * dynamic, long tag)
+bool object_is_ours(const struct object *object)
 {
-	for (; dynamic && dynamic->d_tag != DT_NULL; dynamic++)
-		if (dynamic->d_tag == tag)
-			return dynamic->d_un.d_val;
+	return !strncmp(basename(object->path), OUR_LIBRARIES, strlen(OUR_LIBRARIES));
+}
+
+ElfW(Addr) dynamic_value(const struct object *object, long tag)
+{
+	for (const ElfW(Dyn) *entry = object->dynamic; entry->d_tag != DT_NULL; entry++)
+		if (entry->d_tag == tag)
+			return entry->d_un.d_val;
 	return 0;
 }
 
-static const void *dynamic_table(const ElfW(Dyn) * dynamic, ElfW(Addr) base, long tag)
+const void *dynamic_table(const struct object *object, long tag)
 {
-	ElfW(Addr) table = dynamic_value(dynamic, tag);
+	ElfW(Addr) table = dynamic_value(object, tag);
 
-	/* The loader relocates these entries only where the section is writable. */
-	return (const void *)(table && table < base ? base + table : table);
+	/* The dynamic linker adds the base to some of these entries, and not to others. */
+	return (const void *)(table && table < object->base ? object->base + table : table);
+}
+
+bool object_needs(const struct object *user, const struct object *library)
+{
+	const char *strings = dynamic_table(user, DT_STRTAB);
+	const char *soname =
+		(const char *)dynamic_table(library, DT_STRTAB) + dynamic_value(library, DT_SONAME);
+
+	for (const ElfW(Dyn) *entry = user->dynamic; entry->d_tag != DT_NULL; entry++)
+		if (entry->d_tag == DT_NEEDED &&
+		    (!strcmp(strings + entry->d_un.d_val, soname) ||
+		     !strcmp(strings + entry->d_un.d_val, basename(library->path))))
+			return true;
+	return false;
+}
+
+bool object_contains(const struct object *object, const char *text)
+{
+	const ElfW(Phdr) *segments = object->segments;
+	/* Constants share the code's segment only where they have none of their own. */
+	ElfW(Word) flags = PF_R | PF_X;
+
+	for (int i = 0; i < object->nr_segments; i++)
+		if (segments[i].p_type == PT_LOAD && segments[i].p_flags == PF_R)
+			flags = PF_R;
+	for (int i = 0; i < object->nr_segments; i++)
+		if (segments[i].p_type == PT_LOAD && segments[i].p_flags == flags &&
+		    memmem((const void *)(object->base + segments[i].p_vaddr), segments[i].p_filesz,
+			   text, strlen(text)))
+			return true;
+	return false;
+}
+
+/* The tables of versions are lists, whose members give the distance to the next, or 0. */
+static const void *follow(const void *member, size_t distance)
+{
+	return distance ? (const char *)member + distance : NULL;
+}
+
+const char *symbol_version(const struct object *object, size_t index)
+{
+	const ElfW(Half) *versions = dynamic_table(object, DT_VERSYM);
+	const ElfW(Verneed) *library = dynamic_table(object, DT_VERNEED);
+	const ElfW(Verdef) *defined = dynamic_table(object, DT_VERDEF);
+	const char *strings = dynamic_table(object, DT_STRTAB);
+	ElfW(Half) number = versions ? versions[index] & ~VERSION_HIDDEN : 0;
+
+	if (number <= VER_NDX_GLOBAL)
+		return "";
+	for (; defined; defined = follow(defined, defined->vd_next))
+		if (defined->vd_ndx == number)
+			return strings +
+			       ((const ElfW(Verdaux) *)follow(defined, defined->vd_aux))->vda_name;
+	for (; library; library = follow(library, library->vn_next))
+		for (const ElfW(Vernaux) *needed = follow(library, library->vn_aux); needed;
+		     needed = follow(needed, needed->vna_next))
+			if (needed->vna_other == number)
+				return strings + needed->vna_name;
+	return "";
 }
 
 /* The run of symbols among which a name must be, by either kind of hash table. */
-static void find_candidates(const ElfW(Dyn) * dynamic, ElfW(Addr) base, const char *name,
-			    uint32_t *first, uint32_t *end)
+static void find_candidates(const struct object *object, const char *name, uint32_t *first,
+			    uint32_t *end)
 {
-	const uint32_t *gnu = dynamic_table(dynamic, base, DT_GNU_HASH);
-	const uint32_t *sysv = dynamic_table(dynamic, base, DT_HASH);
+	const uint32_t *gnu = dynamic_table(object, DT_GNU_HASH);
+	const uint32_t *sysv = gnu ? NULL : dynamic_table(object, DT_HASH);
 	const uint32_t *buckets;
 	uint32_t hash = 5381;
 
 	*first = 0;
-	*end = !gnu && sysv ? sysv[1] : 0;
+	*end = sysv ? sysv[1] : 0;
 	if (!gnu || !gnu[0])
 		return;
 	for (; *name; name++)
@@ -82,135 +162,72 @@ static void find_candidates(const ElfW(Dyn) * dynamic, ElfW(Addr) base, const ch
 		;
 }
 
-/* dlsym() needs a handle, and dlopen() would run the constructors that have yet to run. */
-static void *find_in(const ElfW(Dyn) * dynamic, ElfW(Addr) base, const char *name)
+size_t find_definition(const struct object *object, const char *name)
 {
-	const ElfW(Sym) *symbols = dynamic_table(dynamic, base, DT_SYMTAB);
-	const ElfW(Half) *versions = dynamic_table(dynamic, base, DT_VERSYM);
-	const char *strings = dynamic_table(dynamic, base, DT_STRTAB);
+	const ElfW(Sym) *symbols = dynamic_table(object, DT_SYMTAB);
+	const ElfW(Half) *versions = dynamic_table(object, DT_VERSYM);
+	const char *strings = dynamic_table(object, DT_STRTAB);
 	uint32_t i, end;
 
-	if (!symbols || !strings)
-		return NULL;
-	for (find_candidates(dynamic, base, name, &i, &end); i < end; i++)
+	for (find_candidates(object, name, &i, &end); i < end; i++)
 		if (symbols[i].st_shndx != SHN_UNDEF &&
 		    !strcmp(strings + symbols[i].st_name, name) &&
 		    !(versions && versions[i] & VERSION_HIDDEN))
-			return (void *)(base + symbols[i].st_value);
-	return NULL;
+			return i;
+	return 0;
 }
 
-void *find_beside(const void *addr, const char *symbol)
+static void *find_in(const struct object *object, const char *name)
 {
-	struct link_map *map = library_of(addr);
+	const ElfW(Sym) *symbols = dynamic_table(object, DT_SYMTAB);
+	size_t index = find_definition(object, name);
 
-	return map ? find_in(map->l_ld, map->l_addr, symbol) : NULL;
+	return index ? (void *)(object->base + symbols[index].st_value) : NULL;
 }
 
-struct search {
-	const char *text;
-	const void *addr;
-};
+void *find_beside(const void *addr, const char *name)
+{
+	struct object object;
 
-static int search_symbols(struct dl_phdr_info *object, size_t size, void *arg)
+	return find_object_holding(addr, &object) ? find_in(&object, name) : NULL;
+}
+
+static bool search_name(const struct object *object, void *arg)
 {
 	struct search *search = arg;
 
-	/* A definition in the program stands in front of ours, and would call us again. */
-	if (!*object->dlpi_name || begins_with(basename(object->dlpi_name), "libmrwatch"))
-		return 0;
-	for (int i = 0; i < object->dlpi_phnum; i++)
-		if (object->dlpi_phdr[i].p_type == PT_DYNAMIC)
-			search->addr = find_in(
-				(const void *)(object->dlpi_addr + object->dlpi_phdr[i].p_vaddr),
-				object->dlpi_addr, search->text);
-	return search->addr != NULL;
+	search->addr = object_is_ours(object) ? NULL : find_in(object, search->name);
+	return search->addr;
 }
 
-void *find_loaded(const char *symbol)
+void *find_loaded(const char *name)
 {
-	struct search search = { .text = symbol };
+	struct search search = { .name = name };
 
-	dl_iterate_phdr(search_symbols, &search);
+	find_object(search_name, &search);
 	return (void *)search.addr;
 }
 
-void *find_real(const char *symbol)
+const char *file_holding(const void *addr)
 {
-	/* RTLD_NEXT misses what a plug-in loaded privately. */
-	void *found = dlsym(RTLD_NEXT, symbol) ?: find_loaded(symbol);
-	struct link_map *map = found ? library_of(found) : NULL;
+	struct object object;
 
-	if (!map)
-		return found;
-	dlopen(map->l_name, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
-	/* Before glibc 2.36, RTLD_NEXT gives a symbol's oldest version and not its default. */
-	return find_in(map->l_ld, map->l_addr, symbol) ?: found;
+	if (!find_object_holding(addr, &object))
+		return "";
+	return *object.path ? basename(object.path) : program_invocation_short_name;
 }
 
-void *need_real(const char *symbol)
+bool same_library(const void *a, const void *b)
 {
-	int saved = errno;
-	void *found = find_real(symbol);
+	struct object object;
 
-	if (!found) {
-		mrw_log(MRW_LOG_WARN, "%s was called, but no library defines it", symbol);
-		_exit(127);
-	}
-	errno = saved;
-	return found;
+	return find_object_holding(a, &object) && object_holds(&object, b);
 }
 
-static int search_names(struct dl_phdr_info *object, size_t size, void *prefix)
+void keep_loaded(const void *addr)
 {
-	return begins_with(basename(object->dlpi_name), prefix);
-}
+	struct object object;
 
-bool library_is_loaded(const char *name_prefix)
-{
-	return dl_iterate_phdr(search_names, (void *)name_prefix);
-}
-
-const char *find_symbol_name(const void *addr, bool (*match)(const char *name))
-{
-	struct link_map *map = library_of(addr);
-	const char *name = dynamic_table(map->l_ld, map->l_addr, DT_STRTAB);
-	const char *end = name + dynamic_value(map->l_ld, DT_STRSZ);
-
-	for (; name < end; name += strlen(name) + 1)
-		if (match(name))
-			return name;
-	return NULL;
-}
-
-/* Returns 1 if the text is there, and -1 if the file is the right one but the text is not. */
-static int search_constants(struct dl_phdr_info *object, size_t size, void *arg)
-{
-	const ElfW(Phdr) *segments = object->dlpi_phdr;
-	const struct search *search = arg;
-	/* Constants share the code's segment only where they have none of their own. */
-	ElfW(Word) flags = PF_R | PF_X;
-	bool holds_addr = false;
-
-	for (int i = 0; i < object->dlpi_phnum; i++) {
-		if (segments[i].p_type != PT_LOAD)
-			continue;
-		if (segments[i].p_flags == PF_R)
-			flags = PF_R;
-		holds_addr |= (uintptr_t)search->addr - object->dlpi_addr - segments[i].p_vaddr <
-			      segments[i].p_memsz;
-	}
-	for (int i = 0; holds_addr && i < object->dlpi_phnum; i++)
-		if (segments[i].p_type == PT_LOAD && segments[i].p_flags == flags &&
-		    memmem((const void *)(object->dlpi_addr + segments[i].p_vaddr),
-			   segments[i].p_filesz, search->text, strlen(search->text)))
-			return 1;
-	return -holds_addr;
-}
-
-bool has_constant(const void *addr, const char *text)
-{
-	struct search search = { .text = text, .addr = addr };
-
-	return dl_iterate_phdr(search_constants, &search) > 0;
+	if (find_object_holding(addr, &object) && *object.path)
+		dlopen(object.path, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
 }

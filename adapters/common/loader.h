@@ -1,57 +1,53 @@
 /* SPDX-License-Identifier: MIT */
-/* Finding the program's own copy of a stack, or of libibverbs. We never load one ourselves. */
+/*
+ * Reading the program and the libraries that the dynamic linker has loaded. Unlike dlopen() and
+ * dlsym(), nothing here runs a constructor, so it is safe while a library is being loaded.
+ */
 #ifndef ADAPTERS_LOADER_H
 #define ADAPTERS_LOADER_H
 
+#include <link.h>
 #include <stdbool.h>
-#include <stddef.h>
 
-#include "base/compiler.h"
+/* The program, or one of its libraries. */
+struct object {
+	const char *path; /* empty for the program */
+	ElfW(Addr) base;
+	const ElfW(Phdr) * segments;
+	int nr_segments;
+	const ElfW(Dyn) * dynamic;
+};
 
-/* A definition in any library but ours, or NULL. It runs no code, so a constructor may call it. */
-void *find_loaded(const char *symbol);
-/* Likewise, in the library that holds @addr. */
-void *find_beside(const void *addr, const char *symbol);
+/* Calls @visit for each object in the order of loading, until it returns true. */
+bool find_object(bool (*visit)(const struct object *object, void *arg), void *arg);
+bool find_object_holding(const void *addr, struct object *object);
+bool object_holds(const struct object *object, const void *addr);
+/* Is it the preload, the audit or another library of mrwatch's? */
+bool object_is_ours(const struct object *object);
+/* Does @user name @library among those that it needs? */
+bool object_needs(const struct object *user, const struct object *library);
+/* Is @text among its constants? */
+bool object_contains(const struct object *object, const char *text);
 
-/* The definition that ours hides, or any other. Its library then stays loaded. Or NULL. */
-void *find_real(const char *symbol);
-/* As find_real(), but it ends the process as the dynamic linker would have. */
-void *need_real(const char *symbol);
+/* An entry of the dynamic section, as a number or as an address. 0 or NULL if it is absent. */
+ElfW(Addr) dynamic_value(const struct object *object, long tag);
+const void *dynamic_table(const struct object *object, long tag);
 
-/* The stack's own @function, looked up at the first call. */
-#define REAL(function)                                 \
-	({                                             \
-		static void *cached;                   \
-		void *found = load_acquire(&cached);   \
-		if (unlikely(!found)) {                \
-			found = need_real(#function);  \
-			store_release(&cached, found); \
-		}                                      \
-		(typeof(function) *)found;             \
-	})
+/* The name of the version of the symbol with this index, or "". */
+const char *symbol_version(const struct object *object, size_t index);
+/* The index of the default version of a symbol that @object defines, or 0. */
+size_t find_definition(const struct object *object, const char *name);
 
-/*
- * For a function whose parameters differ between releases, and are all integers or pointers.
- * Passing on more words than the caller gave is harmless.
- */
-#define WORDS_AFTER_4 \
-	void *w5, void *w6, void *w7, void *w8, void *w9, void *w10, void *w11, void *w12
-#define WORDS void *w1, void *w2, void *w3, void *w4, WORDS_AFTER_4
-#define PASS_AFTER_4 w5, w6, w7, w8, w9, w10, w11, w12
-#define PASS_WORDS w1, w2, w3, w4, PASS_AFTER_4
+/* The definition of @name in the object that holds @addr, or NULL. */
+void *find_beside(const void *addr, const char *name);
+/* The first definition of @name in any library but ours, or NULL. */
+void *find_loaded(const char *name);
+#define BESIDE(addr, function) ((typeof(function) *)find_beside(addr, #function))
 
-#define CALLER __builtin_return_address(0)
-
-bool same_library(const void *a, const void *b);
-bool library_is_loaded(const char *name_prefix);
-/* The file name of the program or library that holds @addr, without its folder. Or "". */
+/* The file name of the object that holds @addr, without its folder. Or "". */
 const char *file_holding(const void *addr);
-bool is_in_function(const void *addr, const char *exported_name);
-
-/* The first dynamic symbol name of the library that holds @addr for which @match is true. */
-const char *find_symbol_name(const void *addr, bool (*match)(const char *name));
-
-/* Is @text among the constants of the program or library that holds @addr? */
-bool has_constant(const void *addr, const char *text);
+bool same_library(const void *a, const void *b);
+/* From now on dlclose() leaves the library that holds @addr in place. It may run constructors. */
+void keep_loaded(const void *addr);
 
 #endif /* ADAPTERS_LOADER_H */

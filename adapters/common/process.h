@@ -1,95 +1,231 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What the adapters keep for a process: its settings, its one monitor and its figures. All of
- * it is made when the process first uses RDMA, and made again in a forked child.
+ * All that the adapters keep for a process, and for each of its threads.
+ *
+ * The process starts when it first uses RDMA. The kernel clears its struct in a forked child,
+ * which therefore has no watch, registration or held lock of its parent's, and starts afresh.
+ * What a child must inherit, such as which stacks are loaded, is kept elsewhere and without locks.
  */
 #ifndef ADAPTERS_PROCESS_H
 #define ADAPTERS_PROCESS_H
 
+#include <infiniband/verbs.h>
 #include <pthread.h>
+#include <urcu/list.h>
 
 #include "base/figures.h"
 #include "base/settings.h"
-#include "monitor/monitor.h"
+#include "common/ranges.h"
+#include "device/protocol.h"
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+#define HIDDEN __attribute__((visibility("hidden")))
 
-/* The cheapest kind to reach. The loader keeps room for a few in libraries that come late. */
-#define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+#define MAX_DEVICES 32
+#define RETIRED_WATCHES 16
 
-/* It reads as zero in a forked child. */
-struct process {
-	bool started;
-	bool off; /* the job has opted out: no monitor, no settings and no warnings */
-	bool forked; /* from a process that had started */
-	struct mrw_monitor *monitor; /* or NULL. It is never closed */
-	struct mrw_process_figures *figures;
-	struct mrw_settings settings;
-	struct mrw_cause no_monitor; /* why there is none */
-	pthread_mutex_t start_lock;
+/* Registrations, in bytes of pinned host memory and in number. */
+struct amount {
+	uint64_t bytes;
+	uint64_t regions;
 };
 
-extern struct process *the_process __attribute__((visibility("hidden")));
+/* What was asked of libibverbs. */
+struct request {
+	struct ibv_pd *pd;
+	const void *addr;
+	size_t len;
+	unsigned int access;
+	uint64_t iova; /* the address by which work requests name @addr */
+	bool dmabuf;
+	bool again; /* by ibv_rereg_mr() */
+};
+
+/*
+ * One registration cache of a stack's: a context of UCX, a domain of libfabric, or whatever else
+ * a stack caches. It is reused but never freed, since its registrations may outlive it.
+ */
+struct cache {
+	struct cache *next; /* in all_caches */
+	enum mrw_stack_id stack;
+	/*
+	 * A stack releases what it has dropped only at its next miss. This causes one, by
+	 * registering @bait. It is NULL if that cannot be done.
+	 */
+	void (*flush)(struct cache *cache, void *bait);
+	void *handle; /* the stack's own; NULL while the struct is unused */
+	bool thread_safe; /* any thread may call @flush */
+	const struct thread *only_thread; /* else this one may; NULL once a second has used it */
+
+	struct range *kept; /* its registrations that it has not been told to drop */
+	struct amount dying; /* what its next miss will release, unless that is in use */
+	unsigned long misses;
+};
+
+/*
+ * The locks, in their order:
+ *
+ *	reaper.starting, libfabric.attaching
+ *	reaper.round
+ *	flushing	Keeps a cache open while it is flushed.
+ *	libfabric.turn
+ *	telling		Held while stacks are told to drop ranges. A stack's locks nest inside it.
+ *	lock		Covers the rest. Under it nothing allocates, frees or calls a stack, since
+ *			a stack's hooks may deregister from inside free().
+ */
+struct process {
+	/* The module's count of changes. It comes first, for thunks.S. NULL in a forked child. */
+	const uint64_t *changes;
+	bool started;
+	bool forked; /* from a process that had started */
+	bool has_inherited; /* and the stacks have yet to drop what they inherited */
+	pthread_mutex_t lock, telling, flushing;
+
+	struct mrw_settings settings;
+	struct mrw_device device; /* its ring is NULL without the module */
+	struct mrw_cause no_module; /* why */
+	struct mrw_process_figures figures;
+	struct mrw_figures_writer figures_writer;
+	uint32_t causes_said; /* a bit for each cause of failure that has had its line */
+
+	struct {
+		struct range *by_mr; /* by the address of the struct ibv_mr */
+		struct range *late; /* those that have none, by their memory */
+		struct range *doubted; /* those that libfabric must not hit, by their memory */
+		size_t nr_late;
+		struct cds_list_head oldest; /* kept ones, oldest first */
+		struct cds_list_head oldest_late;
+		struct cds_list_head to_tell;
+		struct cds_list_head spare;
+		struct amount held, kept;
+		struct cache other_caches[MRW_STACKS]; /* for what is in no cache that we know */
+		uint64_t retired[RETIRED_WATCHES]; /* dead watches, to remove in one system call */
+		uint32_t nr_retired;
+	} records;
+
+	struct {
+		/* A registration of up to this many bytes passes no limit. Read without the lock. */
+		size_t bytes_free;
+		bool started;
+		bool outdated; /* something that we do not count may have used up room */
+		bool has_run_short; /* the job has shown that not all its buffers fit */
+		bool has_failed; /* a registration has just failed for a shortage */
+		bool has_cgroup;
+		uint64_t memlock; /* or MRW_UNLIMITED, also with CAP_IPC_LOCK */
+		uint64_t other_pins; /* of queues and io_uring */
+		uint64_t device_regions;
+		uint64_t cgroup_regions_free;
+		unsigned int nr_devices;
+		const struct ibv_device *devices[MAX_DEVICES];
+		const char *tightest; /* the limit that last made stacks drop something */
+		void *bait;
+	} room;
+
+	struct {
+		pthread_mutex_t starting, round;
+		pthread_t thread;
+		unsigned int holders;
+		int doorbell; /* an eventfd, or -1. It is never closed, since a waker holds no lock */
+		bool running;
+		bool due; /* the doorbell has rung */
+	} reaper;
+
+	struct {
+		pthread_mutex_t attaching, turn;
+		bool doubts_all; /* its cache may still have entries of a parent's */
+		size_t doubts; /* records.doubted, and one for the above. Read without the lock */
+		bool holds_reaper;
+	} libfabric;
+
+	struct audit *audit;
+};
+
+struct thread {
+	/* The entry through which the running wrapper was called. It comes first, for thunks.S. */
+	struct entry *entry;
+	struct cache *cache; /* of its latest look-up */
+	const struct ibv_mr *latest; /* its latest registration */
+	const void *libibverbs; /* an address in the copy that it last called */
+	bool in_verbs; /* a wrapper of libibverbs is running, so inner ones only pass calls on */
+	bool telling;
+	bool flushing;
+	bool in_look_up; /* a failed registration may yet be retried */
+	struct {
+		struct cache *context; /* that ucp_init() is making */
+		bool making_cache;
+		bool asked_for_unmaps;
+	} ucx;
+	/* The audit's findings in a batch of ibv_wr_ calls, which may yet be aborted. */
+	struct finding *findings_in_batches;
+	/* The latest failed registration. */
+	struct failure {
+		struct request request;
+		enum mrw_stack_id stack;
+		int error;
+		unsigned int cause; /* MRW_CAUSE_NONE until it has been found */
+		bool pending; /* it waits for the end of the look-up */
+	} failure;
+};
+
+extern struct process *the_process HIDDEN;
+/* This model is the cheapest to reach. glibc keeps room for it in libraries that come late. */
+extern _Thread_local struct thread this_thread HIDDEN __attribute__((tls_model("initial-exec")));
+
+/* The count of changes up to which the stacks have been told all, or NOT_CAUGHT_UP. */
+extern uint64_t changes_told HIDDEN;
+#define NOT_CAUGHT_UP UINT64_MAX
+
+/* It only grows, so it is read without a lock. A forked child inherits it. */
+extern struct cache *all_caches HIDDEN;
+#define for_each_cache(cache) \
+	for (struct cache * (cache) = load_acquire(&all_caches); cache; (cache) = (cache)->next)
+
+/* Each library defines this, to say which of the three it is. */
+extern const enum role {
+	ROLE_PRELOAD,
+	ROLE_AUDIT,
+	ROLE_LIBFABRIC,
+} library_role HIDDEN;
+
+/* True in a preload under MRWATCH_OFF, and in libmrwatch-libfabric beside a preload that is on. */
+bool stands_aside(void);
+/* Only the preload defines this. libmrwatch-libfabric leaves its work to it. */
+extern const struct libfabric_calls mrw_preload_libfabric
+	__attribute__((weak, visibility("default")));
+
 struct process *start_process(void);
-
-/* NULL until this very process has used RDMA. */
-static inline struct process *started_process(void)
-{
-	struct process *process = load_acquire(&the_process);
-
-	return likely(process && load_acquire(&process->started)) ? process : NULL;
-}
 
 static inline struct process *this_process(void)
 {
-	return started_process() ?: start_process();
+	struct process *process = load_acquire(&the_process);
+
+	return likely(load_acquire(&process->started)) ? process : start_process();
 }
 
-/*
- * @function runs while a forked child starts, before any other thread gets past
- * this_process(), which it must not call. It drops what belongs to the parent: watch ids, which
- * the child's monitor will issue again, and locks, which a vanished thread may hold.
- */
-#define ON_FORK(function)                             \
-	static void (*const on_fork_##function)(void) \
-		__attribute__((used, section("mrw_on_fork"))) = function
-
-/* Only the preload defines it. */
-extern const char mrw_preload __attribute__((weak, visibility("default")));
-/* True in libmrwatch-libfabric if the preload is there as well, and does its work. */
-bool defers_to_preload(void);
-
-/* Every watch has the address of one of these as its cookie. Its memory must never be freed. */
-struct listener {
-	/* The pages may have changed. No two run at once. */
-	void (*changed)(struct listener *listener, const struct mrw_event *event);
-};
-
-int add_watch(const void *addr, size_t len, unsigned int flags, const struct listener *listener,
-	      uint64_t *watch);
-/* A watch of 0 is none. Returns false if there was none, or it had been removed. */
-bool remove_watch(uint64_t watch);
-/* Are its pages still the same? For a pinned watch, only while they are registered. */
-bool watch_holds(uint64_t watch);
-
-/* The monitor's device, or one that never has changes. */
-extern const struct mrw_device *change_source __attribute__((visibility("hidden")));
-
-static inline bool changes_pending(void)
+static inline struct process *lock_process(void)
 {
-	const struct mrw_device *device = load_acquire(&change_source);
+	struct process *process = this_process();
 
-	/* In a forked child the ring reads as NULL. */
-	return unlikely(!device->ring) || unlikely(mrw_device_pending(device));
+	pthread_mutex_lock(&process->lock);
+	return process;
 }
 
-void deliver_changes(void);
-
-/* Stacks check nothing on a hit, so this must come before each look-up. */
-static inline void catch_up(void)
+static inline void unlock_process(void)
 {
-	if (changes_pending())
-		deliver_changes();
+	pthread_mutex_unlock(&the_process->lock);
+}
+
+static inline bool has_module(void)
+{
+	return this_process()->device.ring;
+}
+
+/* The test that thunks.S makes. It takes no lock, and starts nothing. */
+static inline bool is_caught_up(void)
+{
+	const uint64_t *changes = load_acquire(&load_acquire(&the_process)->changes);
+
+	return likely(changes) && likely(load_acquire(changes) == load_acquire(&changes_told));
 }
 
 #endif /* ADAPTERS_PROCESS_H */

@@ -36,10 +36,17 @@ static void append_figures(struct line *line, const struct mrw_stack_figures *fi
 			       counters->failures[cause]);
 	append(line, " pinned=%" PRIu64 " peak_pinned=%" PRIu64, figures->pinned,
 	       figures->peak_pinned);
-	if (figures->counts_hits)
+	if (figures->state.counts_hits)
 		append(line, " hits=%" PRIu64, counters->hits);
 	if (counters->unseen)
 		append(line, " unseen=%" PRIu64, counters->unseen);
+}
+
+static bool is_library_of(const struct object *object, void *stack)
+{
+	const char *prefix = ((const struct stack *)stack)->library;
+
+	return !strncmp(basename(object->path), prefix, strlen(prefix));
 }
 
 static void report_stack(const struct stack *stack, const struct mrw_stack_figures *figures,
@@ -48,48 +55,51 @@ static void report_stack(const struct stack *stack, const struct mrw_stack_figur
 	const struct mrw_counters *counters = &figures->counters;
 	bool registered = counters->registrations || counters->unseen ||
 			  mrw_count_failures(counters);
-	bool plain = stack == &plain_verbs;
+	bool plain = stack == VERBS;
 	struct line line = { "" };
 
-	if (figures->hooks == MRW_HOOKS_UNUSED && !registered &&
-	    (plain || !mrw_rank() || !library_is_loaded(stack->library)))
+	if (stack->state.hooks == MRW_HOOKS_UNUSED && !registered &&
+	    (plain || !mrw_rank() || library_role != ROLE_PRELOAD ||
+	     !find_object(is_library_of, (void *)stack)))
 		return;
 	if (mrw_rank())
 		append(&line, "rank %.32s: ", mrw_rank());
 	append(&line, "%s", mrw_stack_name(stack->id));
-	if (figures->hooks != MRW_HOOKS_UNUSED && *stack->state.version)
+	if (stack->state.hooks != MRW_HOOKS_UNUSED && *stack->state.version)
 		append(&line, " %s", stack->state.version);
 
-	if (figures->hooks == MRW_HOOKS_STOCK || (plain && !process->monitor))
+	if (stack->state.hooks == MRW_HOOKS_STOCK || (plain && !process->device.ring))
 		append(&line, ": inactive: %s%s", plain ? "no monitor" : stack->state.reason,
 		       registered ? "; hooks=stock" : "");
-	else if (figures->hooks == MRW_HOOKS_UNUSED && !plain)
+	else if (stack->state.hooks == MRW_HOOKS_UNUSED && !plain)
 		append(&line, ": unused%s", registered ? ":" : "");
 	else
 		append(&line,
 		       ": active: watched=%" PRIu64 " invalidated=%" PRIu64 " unwatched=%" PRIu64,
 		       counters->watched, counters->invalidated, counters->unwatched);
 
-	if (figures->hooks == MRW_HOOKS_REPLACED || figures->hooks == MRW_HOOKS_ADDED)
-		append(&line, " hooks=%s", mrw_hooks_name(figures->hooks));
+	if (stack->state.hooks == MRW_HOOKS_REPLACED || stack->state.hooks == MRW_HOOKS_ADDED)
+		append(&line, " hooks=%s", mrw_hooks_name(stack->state.hooks));
 	if (registered)
 		append_figures(&line, figures);
-	if (figures->hooks == MRW_HOOKS_ADDED)
+	if (stack->state.hooks == MRW_HOOKS_ADDED && *stack->state.reason)
 		append(&line, " (%s)", stack->state.reason);
 	mrw_log_requested(line.text);
 }
 
 __attribute__((destructor)) static void report(void)
 {
-	static const struct mrw_stack_figures nothing;
-	struct process *process = started_process();
+	struct process *process = load_acquire(&the_process);
 
-	if (process)
-		process->figures->exited = true;
+	if (load_acquire(&process->started)) {
+		lock_process();
+		process->figures.exited = true;
+		publish_figures(true);
+		unlock_process();
+	}
 	/* A forked child that used no RDMA must not report its parent's stacks. */
-	if ((!process && the_process) || !mrw_report_is_wanted() || defers_to_preload())
+	if (!process->changes || !mrw_report_is_wanted() || stands_aside())
 		return;
 	for_each_stack(stack)
-		if (process || stack != &plain_verbs)
-			report_stack(stack, process ? figures_of(stack) : &nothing, process);
+		report_stack(stack, figures_of(stack->id), process);
 }

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* The table of stacks, their states, and the lines that tell users about them. */
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -9,7 +10,6 @@
 #include "base/cause.h"
 #include "base/job.h"
 #include "base/log.h"
-#include "common/reaper.h"
 #include "common/stack.h"
 #include "preload.h"
 
@@ -23,71 +23,63 @@
 		va_end(args);                             \
 	} while (0)
 
-struct stack plain_verbs = { .id = MRW_STACK_VERBS };
-REGISTER_STACK(plain_verbs);
+#define VARIABLES(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
-THREAD_LOCAL unsigned int call_depth[MRW_STACKS];
+struct stack stacks[MRW_STACKS] = {
+	[MRW_STACK_VERBS] = { .id = MRW_STACK_VERBS },
+	[MRW_STACK_LIBFABRIC] = {
+		.id = MRW_STACK_LIBFABRIC,
+		.library = "libfabric.",
+		.registrar = "libfabric",
+		.fingerprint = "mr_cache_max_count",
+		.evicts_on_failure = true,
+		.switches = VARIABLES("FI_MR_CACHE_MONITOR"),
+		.limits = VARIABLES("FI_MR_CACHE_MAX_COUNT", "FI_MR_CACHE_MAX_SIZE"),
+	},
+	[MRW_STACK_UCX] = {
+		.id = MRW_STACK_UCX,
+		.library = "libucp",
+		.registrar = "libuct",
+		.fingerprint = "ucp_rcache",
+		.switches = VARIABLES("UCX_RCACHE_ENABLE", "UCX_MEM_EVENTS", "UCX_IB_REG_METHODS"),
+		.limits = VARIABLES("UCX_RCACHE_MAX_SIZE", "UCX_RCACHE_MAX_REGIONS",
+				    "UCX_IB_RCACHE_MAX_SIZE", "UCX_IB_RCACHE_MAX_REGIONS"),
+	},
+	[MRW_STACK_OPENMPI] = {
+		.id = MRW_STACK_OPENMPI,
+		.library = "libopen-pal",
+		.switches = VARIABLES("OMPI_MCA_mpi_leave_pinned", "OMPI_MCA_opal_leave_pinned",
+				      "OMPI_MCA_memory"),
+	},
+};
 
-static pthread_mutex_t state_lock;
+bool calls_mpi;
 
-static void publish(const struct stack *stack, struct process *process)
+void publish_figures(bool urgent)
 {
-	struct mrw_stack_figures *figures = &process->figures->stacks[stack->id];
+	struct process *process = the_process;
 
-	figures->hooks = stack->state.hooks;
-	figures->counts_hits = stack->state.counts_hits;
-	memcpy(figures->version, stack->state.version, sizeof(figures->version));
-	memcpy(figures->reason, stack->state.reason, sizeof(figures->reason));
-}
-
-static void inherit_states(void)
-{
-	state_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-	for_each_stack(stack)
-		publish(stack, the_process);
-}
-ON_FORK(inherit_states);
-
-static struct process *lock_state(void)
-{
-	struct process *process = this_process();
-
-	pthread_mutex_lock(&state_lock);
-	return process;
-}
-
-static void unlock_state(const struct stack *stack, struct process *process)
-{
-	publish(stack, process);
-	pthread_mutex_unlock(&state_lock);
-}
-
-void stack_set_version(struct stack *stack, const char *version)
-{
-	struct process *process = lock_state();
-
-	if (!*stack->state.version)
-		snprintf(stack->state.version, sizeof(stack->state.version), "%s", version);
-	unlock_state(stack, process);
-}
-
-void stack_counts_hits(struct stack *stack)
-{
-	struct process *process = lock_state();
-
-	stack->state.counts_hits = true;
-	unlock_state(stack, process);
-}
-
-static void say(enum mrw_log_level level, const struct stack *stack, const char *rank,
-		const char *text)
-{
-	bool for_node;
-
-	if (this_process()->off)
+	if (!mrw_figures_are_due(&process->figures_writer) && !urgent)
 		return;
-	for_node = mrw_log_for_node(!rank);
-	mrw_log(level, "%s%s%s%s%s%s: %s", rank && *rank ? "rank " : "", rank ?: "",
+	for_each_stack(stack)
+		figures_of(stack->id)->state = stack->state;
+	mrw_figures_write(&process->figures_writer, &process->figures);
+}
+
+void stack_announce(struct stack *stack, const char *version)
+{
+	lock_process();
+	store_relaxed(&stack->announced, true);
+	if (!*stack->state.version && *version)
+		snprintf(stack->state.version, sizeof(stack->state.version), "%s", version);
+	unlock_process();
+}
+
+static void say(const struct stack *stack, const char *rank, const char *text)
+{
+	bool for_node = mrw_log_for_node(!rank);
+
+	mrw_log(MRW_LOG_WARN, "%s%s%s%s%s%s: %s", rank && *rank ? "rank " : "", rank ?: "",
 		rank && *rank ? ": " : "", mrw_stack_name(stack->id),
 		*stack->state.version ? " " : "", stack->state.version, text);
 	mrw_log_for_node(for_node);
@@ -98,7 +90,7 @@ void stack_warn(const struct stack *stack, const char *fmt, ...)
 	char text[TEXT_SIZE];
 
 	FORMAT_INTO(text, fmt);
-	say(MRW_LOG_WARN, stack, mrw_rank() ?: "", text);
+	say(stack, mrw_rank() ?: "", text);
 }
 
 void stack_warn_node(const struct stack *stack, const char *fmt, ...)
@@ -106,51 +98,35 @@ void stack_warn_node(const struct stack *stack, const char *fmt, ...)
 	char text[TEXT_SIZE];
 
 	FORMAT_INTO(text, fmt);
-	say(MRW_LOG_WARN, stack, NULL, text);
+	say(stack, NULL, text);
 }
 
-/* Returns false if the stack was in that state, or a worse one, already. */
-static bool set_state(struct stack *stack, enum mrw_hooks hooks, const char *reason)
+/* A state gives way only to a worse one. */
+static void set_state(struct stack *stack, enum mrw_hooks hooks, const char *reason)
 {
-	struct process *process = lock_state();
-	bool worse = hooks > stack->state.hooks;
-
-	if (worse) {
+	lock_process();
+	if (hooks > stack->state.hooks) {
 		stack->state.hooks = hooks;
 		snprintf(stack->state.reason, sizeof(stack->state.reason), "%.*s",
 			 (int)sizeof(stack->state.reason) - 1, reason);
 	}
-	unlock_state(stack, process);
-	return worse;
-}
-
-static void serve(struct stack *stack)
-{
-	if (__atomic_exchange_n(&stack->served, true, __ATOMIC_ACQ_REL) ||
-	    !this_process()->settings.reaper)
-		return;
-	if (stack->reap)
-		reaper_hold();
-	else
-		stack_warn_node(stack, "MRWATCH_REAPER has no effect here: no other thread can "
-				       "safely make this cache let go");
+	if (hooks != MRW_HOOKS_STOCK) {
+		store_relaxed(&stack->served, true);
+		stack->has_own_limit = first_variable_set(stack->limits);
+	}
+	stack->state.counts_hits |= hooks == MRW_HOOKS_REPLACED;
+	publish_figures(true);
+	unlock_process();
 }
 
 void stack_replaced(struct stack *stack)
 {
 	set_state(stack, MRW_HOOKS_REPLACED, "");
-	serve(stack);
 }
 
-void stack_added(struct stack *stack, const char *fmt, ...)
+void stack_added(struct stack *stack, const char *reason)
 {
-	char reason[TEXT_SIZE];
-
-	FORMAT_INTO(reason, fmt);
-	if (set_state(stack, MRW_HOOKS_ADDED, reason))
-		mrw_log(MRW_LOG_INFO, "%s: adding to its own hooks: %s", mrw_stack_name(stack->id),
-			reason);
-	serve(stack);
+	set_state(stack, MRW_HOOKS_ADDED, reason);
 }
 
 static void leave_alone(struct stack *stack, const char *reason)
@@ -182,7 +158,7 @@ void stack_uncached(struct stack *stack, const char *fmt, ...)
 	stack_warn_node(stack, "runs uncached: %s", reason);
 }
 
-bool stack_has_monitor(struct stack *stack)
+bool stack_has_module(struct stack *stack)
 {
 	const struct process *process = this_process();
 	const char *variable = process->settings.uncached_by;
@@ -190,15 +166,14 @@ bool stack_has_monitor(struct stack *stack)
 	if (process->settings.uncached) {
 		stack_uncached(stack, "%s is %s", variable,
 			       strcmp(variable, "MRWATCH_MODE") ? "0" : "uncached");
-	} else if (!process->monitor) {
+	} else if (!has_module()) {
 		bool for_node = mrw_log_for_node(true);
 
-		leave_alone(stack, process->no_monitor.text);
-		if (!process->off)
-			mrw_log(MRW_LOG_WARN, NO_MODULE_LINE, process->no_monitor.text);
+		leave_alone(stack, process->no_module.text);
+		mrw_log(MRW_LOG_WARN, NO_MODULE_LINE, process->no_module.text);
 		mrw_log_for_node(for_node);
 	}
-	return process->monitor;
+	return has_module();
 }
 
 static const char *watch_error_text(int error)
@@ -214,8 +189,6 @@ static const char *watch_error_text(int error)
 	case EBADF:
 	case ENOTTY:
 		return "the program has closed the descriptor of the device";
-	case ENODEV:
-		return this_process()->no_monitor.text;
 	default:
 		return NULL;
 	}
@@ -226,10 +199,9 @@ void stack_cannot_watch(const struct stack *stack, const void *addr, size_t len,
 	/* A range that was changing at that moment will be cached next time. */
 	bool passing = error == -ESTALE || error == -EAGAIN || error == -ENOENT;
 
-	add_relaxed(&figures_of(stack)->counters.unwatched, 1);
 	mrw_log(MRW_LOG_DEBUG, "cannot watch %zu bytes at %p: %s", len, addr,
 		mrw_error_text(error));
-	if (!passing && load_acquire(&stack->served))
+	if (!passing && load_relaxed(&stack->served))
 		stack_warn_node(stack, "some buffers stay uncached: %s",
 				watch_error_text(error) ?: mrw_error_text(error));
 }
@@ -245,18 +217,10 @@ const char *first_variable_set(const char *const *names)
 	return NULL;
 }
 
-void drop_everywhere(const void *addr, size_t len)
-{
-	for_each_stack(stack)
-		if (load_acquire(&stack->served))
-			stack->drop(addr, len);
-	reaper_wake();
-}
-
 bool any_stack_is_served(void)
 {
 	for_each_stack(stack)
-		if (load_acquire(&stack->served))
+		if (load_relaxed(&stack->served))
 			return true;
 	return false;
 }

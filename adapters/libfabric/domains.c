@@ -1,246 +1,221 @@
 // SPDX-License-Identifier: MIT
 /*
- * Standing before a domain's fi_mr_reg(), by its public tables of operations. libfabric
- * releases purged entries at the start of a look-up, so purging just before one frees their
- * pins before the next are taken, as its own hooks would.
+ * Standing before a domain's fi_mr_reg(), by its public tables of operations. libfabric releases
+ * dropped entries at the start of a look-up, so dropping them just before one frees their pins
+ * before the next are taken.
  */
 #include <stdlib.h>
 #include <string.h>
-#include <sys/queue.h>
 
 #include <rdma/fi_domain.h>
 
-#include "base/text.h"
 #include "libfabric/libfabric.h"
+#include "registrations/reaper.h"
+#include "registrations/registrations.h"
+#include "registrations/room.h"
+#include "registrations/telling.h"
 #include "verbs/failures.h"
-#include "verbs/room.h"
 
-/* Those whose domains have the cache. The others pass calls on to them, or have none. */
-#define CACHING_PROVIDERS "verbs efa cxi"
-/* The one whose cache is known to bear calls from any thread, whatever the domain asked for. */
-#define REAPED_PROVIDER "verbs"
+/* The one provider whose cache is known to bear calls from any thread. */
+#define THREAD_SAFE_PROVIDER "verbs"
 
 /* FI_MR_DMABUF, which older headers lack. */
 #define MR_DMABUF (1ULL << 40)
 
-/* A copy of one of a provider's tables, each of which begins with its size. */
-struct copy {
-	struct copy *next;
-	const void *real;
-	bool reaped;
-	size_t table[];
-};
-
-struct reaped_domain {
-	LIST_ENTRY(reaped_domain) link;
-	struct fid_domain *domain;
-};
-
-/* Order: reaped_lock, turn, those of monitor.c. */
-static pthread_mutex_t copies_lock, reaped_lock;
-static struct copy *copies;
-static LIST_HEAD(, reaped_domain) reaped_domains;
-/* With the reaper, where misses race with purges, they all take turns. */
-static pthread_mutex_t turn = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-static bool takes_turns;
-
-static void forget_domains(void)
-{
-	copies_lock = reaped_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-	turn = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-	LIST_INIT(&reaped_domains);
-}
-ON_FORK(forget_domains);
-
-static const struct copy *copy_of(const void *table)
-{
-	return (const struct copy *)((const char *)table - offsetof(struct copy, table));
-}
-
-#define REAL_TABLE(table) ((typeof(table))copy_of(table)->real)
-
-/* The one copy of @real that @change has been applied to. Without memory, @real itself. */
-static void *changed_table(void *real, void (*change)(void *table), bool reaped)
-{
-	size_t size = *(const size_t *)real;
-	struct copy *copy;
-
-	pthread_mutex_lock(&copies_lock);
-	for (copy = copies; copy && copy->real != real && copy->table != real; copy = copy->next)
-		;
-	if (!copy && (copy = malloc(sizeof(*copy) + size))) {
-		*copy = (struct copy){ copies, real, reaped };
-		change(memcpy(copy->table, real, size));
-		copies = copy;
+/* Room for a provider's table, which begins with its size and may be longer than our headers'. */
+#define TABLE(type)             \
+	union {                 \
+		type ops;       \
+		void *room[32]; \
 	}
-	pthread_mutex_unlock(&copies_lock);
-	return copy ? copy->table : real;
+
+/* It is never freed, but serves every fabric of its kind. */
+struct fabric {
+	TABLE(struct fi_ops_fabric) table;
+	const struct fi_ops_fabric *real;
+	struct fabric *next;
+	const char *refusal;
+	bool can_flush;
+	bool races_with_purges;
+};
+
+struct domain {
+	struct cache cache;
+	TABLE(struct fi_ops_mr) mr;
+	TABLE(struct fi_ops) fid;
+	const struct fi_ops_mr *real_mr;
+	const struct fi_ops *real_fid;
+	bool takes_turns; /* with the reaper, whose purges would race with its misses */
+};
+
+static struct fabric *fabrics;
+
+/* False if the table does not fit. */
+static bool copy_table(void *room, size_t room_size, const void *table)
+{
+	size_t size = *(const size_t *)table;
+
+	return size <= room_size && memcpy(room, table, size);
 }
 
-static void begin_look_up(const void *addr, size_t len)
+static struct domain *domain_of(struct fid *fid)
 {
-	catch_up();
-	if (takes_turns)
-		pthread_mutex_lock(&turn);
-	if (room_is_short(len))
-		make_room(&libfabric, addr, len);
-	purge();
-	calm_restore();
-	call_depth[MRW_STACK_LIBFABRIC]++;
+	return caa_container_of(caa_container_of(fid, struct fid_domain, fid)->mr, struct domain,
+				mr.ops);
 }
 
-static int end_look_up(int result)
+static __attribute__((noinline)) void prepare(struct domain *domain, const void *addr, size_t len)
 {
-	call_depth[MRW_STACK_LIBFABRIC]--;
-	if (unlikely(shortages))
-		end_of_attempts(&libfabric, result);
-	if (takes_turns)
-		pthread_mutex_unlock(&turn);
+	if (domain->takes_turns && !this_thread.flushing)
+		pthread_mutex_lock(&this_process()->libfabric.turn);
+	purge_libfabric();
+	if (len && room_may_be_short(len) && make_room(&domain->cache, addr, len))
+		purge_libfabric();
+}
+
+static inline void begin_look_up(struct domain *domain, const void *addr, size_t len)
+{
+	if (unlikely(!is_caught_up() || load_relaxed(&the_process->libfabric.doubts) ||
+		     room_may_be_short(len) || domain->takes_turns))
+		prepare(domain, addr, len);
+	this_thread.cache = &domain->cache;
+	this_thread.in_look_up = true;
+}
+
+static inline int end_look_up(const struct domain *domain, int result)
+{
+	this_thread.in_look_up = false;
+	if (unlikely(this_thread.failure.pending))
+		settle_failure(result);
+	if (unlikely(domain->takes_turns) && !this_thread.flushing)
+		pthread_mutex_unlock(&the_process->libfabric.turn);
 	return result;
-}
-
-static const struct fi_ops_mr *real_mr(struct fid *domain)
-{
-	return REAL_TABLE(container_of(domain, struct fid_domain, fid)->mr);
-}
-
-static int reg_after_work(struct fid *fid, const void *addr, size_t len, uint64_t access,
-			  uint64_t offset, uint64_t key, uint64_t flags, struct fid_mr **mr,
-			  void *context)
-{
-	begin_look_up(addr, len);
-	return end_look_up(
-		real_mr(fid)->reg(fid, addr, len, access, offset, key, flags, mr, context));
 }
 
 static int reg(struct fid *fid, const void *addr, size_t len, uint64_t access, uint64_t offset,
 	       uint64_t key, uint64_t flags, struct fid_mr **mr, void *context)
 {
-	/* With a branch or an atomic load, GCC would copy the arguments that are on the stack. */
-	typeof(reg) *next = ((const volatile struct fi_ops_mr *)real_mr(fid))->reg;
+	struct domain *domain = domain_of(fid);
 
-	next = seems_calm() ? next : reg_after_work;
-	next = len <= room ? next : reg_after_work;
-	return next(fid, addr, len, access, offset, key, flags, mr, context);
+	begin_look_up(domain, addr, len);
+	return end_look_up(domain, domain->real_mr->reg(fid, addr, len, access, offset, key, flags,
+							mr, context));
 }
 
 static int regv(struct fid *fid, const struct iovec *iov, size_t count, uint64_t access,
 		uint64_t offset, uint64_t key, uint64_t flags, struct fid_mr **mr, void *context)
 {
+	struct domain *domain = domain_of(fid);
 	/* For a dma-buf the vector is something else. */
 	bool plain = count && iov && !(flags & MR_DMABUF);
 
-	begin_look_up(plain ? iov->iov_base : NULL, plain ? iov->iov_len : 0);
-	return end_look_up(
-		real_mr(fid)->regv(fid, iov, count, access, offset, key, flags, mr, context));
+	begin_look_up(domain, plain ? iov->iov_base : NULL, plain ? iov->iov_len : 0);
+	return end_look_up(domain, domain->real_mr->regv(fid, iov, count, access, offset, key,
+							 flags, mr, context));
 }
 
 static int regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t flags,
 		   struct fid_mr **mr)
 {
+	struct domain *domain = domain_of(fid);
 	bool plain = attr && attr->iov_count && attr->mr_iov && !(flags & MR_DMABUF);
-	size_t len = plain ? attr->mr_iov->iov_len : 0;
 
-	if (seems_calm() && !room_is_short(len))
-		return real_mr(fid)->regattr(fid, attr, flags, mr);
-	begin_look_up(plain ? attr->mr_iov->iov_base : NULL, len);
-	return end_look_up(real_mr(fid)->regattr(fid, attr, flags, mr));
+	begin_look_up(domain, plain ? attr->mr_iov->iov_base : NULL,
+		      plain ? attr->mr_iov->iov_len : 0);
+	return end_look_up(domain, domain->real_mr->regattr(fid, attr, flags, mr));
 }
 
-static void change_mr(void *table)
+/* Any look-up makes a domain release what it has dropped. After the first, this one hits. */
+static void flush(struct cache *cache, void *bait)
 {
-	struct fi_ops_mr *ops = table;
+	pthread_mutex_t *turn = &the_process->libfabric.turn;
+	/* Only the reaper waits. Another thread that is making room may have the turn itself. */
+	bool takes_turn = ((struct domain *)cache)->takes_turns && !this_thread.cache;
+	struct fid_mr *mr;
 
-	ops->reg = reg;
-	ops->regv = regv;
-	ops->regattr = regattr;
+	if (takes_turn)
+		pthread_mutex_lock(turn);
+	if (!fi_mr_reg(cache->handle, bait, 1, FI_SEND, 0, 0, 0, &mr, NULL))
+		fi_close(&mr->fid);
+	if (takes_turn)
+		pthread_mutex_unlock(turn);
 }
 
 static int close_domain(struct fid *fid)
 {
-	struct reaped_domain *reaped;
+	struct domain *domain = domain_of(fid);
+	int err;
 
-	this_process();
-	pthread_mutex_lock(&reaped_lock);
-	LIST_FOREACH(reaped, &reaped_domains, link)
-		if (&reaped->domain->fid == fid)
-			break;
-	if (reaped)
-		LIST_REMOVE(reaped, link);
-	pthread_mutex_unlock(&reaped_lock);
-	free(reaped);
-	return REAL_TABLE(fid->ops)->close(fid);
+	cache_stop_flushing(&domain->cache);
+	err = domain->real_fid->close(fid);
+	if (!err)
+		cache_close(&domain->cache);
+	return err;
 }
 
-static void change_fid(void *table)
+static void stand_before_domain(struct fid_domain *handle, const struct fabric *fabric)
 {
-	((struct fi_ops *)table)->close = close_domain;
-}
+	struct domain *domain = (struct domain *)cache_open(MRW_STACK_LIBFABRIC, sizeof(*domain));
+	bool reaped = fabric->can_flush && the_process->settings.reaper;
 
-static void let_reaper_in(struct fid_domain *domain)
-{
-	struct fi_ops *ops = changed_table(domain->fid.ops, change_fid, true);
-	struct reaped_domain *reaped = ops != domain->fid.ops ? malloc(sizeof(*reaped)) : NULL;
-
-	if (!reaped)
+	if (!domain || !copy_table(&domain->mr, sizeof(domain->mr), handle->mr) ||
+	    !copy_table(&domain->fid, sizeof(domain->fid), handle->fid.ops))
 		return;
-	domain->fid.ops = ops;
-	reaped->domain = domain;
-	pthread_mutex_lock(&reaped_lock);
-	LIST_INSERT_HEAD(&reaped_domains, reaped, link);
-	pthread_mutex_unlock(&reaped_lock);
+	domain->real_mr = handle->mr;
+	domain->real_fid = handle->fid.ops;
+	domain->takes_turns = reaped && fabric->races_with_purges;
+	domain->mr.ops.reg = reg;
+	domain->mr.ops.regv = regv;
+	domain->mr.ops.regattr = regattr;
+	domain->fid.ops.close = close_domain;
+	handle->mr = &domain->mr.ops;
+	handle->fid.ops = &domain->fid.ops;
+
+	lock_process();
+	store_relaxed(&domain->cache.handle, (void *)handle);
+	domain->cache.thread_safe = reaped || !fabric->races_with_purges;
+	domain->cache.flush = fabric->can_flush ? flush : NULL;
+	unlock_process();
+	reaper_serve(LIBFABRIC, reaped);
 }
 
-/* Any look-up makes a domain release what has been purged. After the first, this one hits. */
-void reap_domains(void *bait)
-{
-	struct reaped_domain *reaped;
-	struct fid_mr *mr;
-
-	pthread_mutex_lock(&reaped_lock);
-	LIST_FOREACH(reaped, &reaped_domains, link)
-		if (!fi_mr_reg(reaped->domain, bait, 1, FI_SEND, 0, 0, 0, &mr, NULL))
-			fi_close(&mr->fid);
-	pthread_mutex_unlock(&reaped_lock);
-	if (!races_with_purges())
-		purge();
-}
-
-static int open_domain(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **domain,
+static int open_domain(struct fid_fabric *handle, struct fi_info *info, struct fid_domain **domain,
 		       void *context)
 {
-	int err = REAL_TABLE(fabric->ops)->domain(fabric, info, domain, context);
+	const struct fabric *fabric = caa_container_of(handle->ops, struct fabric, table.ops);
+	int err = fabric->real->domain(handle, info, domain, context);
 
 	if (err)
 		return err;
-	(*domain)->mr = changed_table((*domain)->mr, change_mr, false);
-	if (copy_of(fabric->ops)->reaped)
-		let_reaper_in(*domain);
+	/* Only now has libfabric started its monitor. */
+	if (fabric->refusal)
+		tell_through_hooks(LIBFABRIC, fabric->refusal);
+	if (load_relaxed(&LIBFABRIC->served))
+		stand_before_domain(*domain, fabric);
 	return 0;
 }
 
-static void change_fabric(void *table)
+void stand_before_domains(struct fid_fabric *handle, const char *provider, uint32_t version,
+			  const char *refusal)
 {
-	((struct fi_ops_fabric *)table)->domain = open_domain;
-}
+	struct fabric *fabric = load_acquire(&fabrics);
 
-void stand_before_domains(struct fid_fabric *fabric, const char *provider)
-{
-	const struct process *process = this_process();
-	bool reaped;
-
-	if (!provider || !mrw_is_one_of(provider, CACHING_PROVIDERS) || !process->monitor)
-		return;
-	reaped = process->settings.reaper && version_is_known() &&
-		 mrw_is_one_of(provider, REAPED_PROVIDER);
-	if (process->settings.reaper && !reaped)
-		stack_warn_node(&libfabric,
-				"MRWATCH_REAPER has no effect here: no other thread can safely "
-				"make the cache of %s let go",
-				provider);
-	if (reaped && races_with_purges()) {
-		takes_turns = true;
-		calm_never_again();
+	while (fabric && (fabric->real != handle->ops || fabric->refusal != refusal))
+		fabric = fabric->next;
+	if (!fabric && handle->ops->domain != open_domain) {
+		fabric = calloc(1, sizeof(*fabric));
+		if (!fabric || !copy_table(&fabric->table, sizeof(fabric->table), handle->ops)) {
+			free(fabric);
+			return;
+		}
+		fabric->table.ops.domain = open_domain;
+		fabric->real = handle->ops;
+		fabric->refusal = refusal;
+		fabric->can_flush = !strcmp(provider, THREAD_SAFE_PROVIDER);
+		fabric->races_with_purges = version >= FIRST_TO_RACE_WITH_PURGES;
+		while (!compare_swap(&fabrics, &fabric->next, fabric))
+			;
 	}
-	fabric->ops = changed_table(fabric->ops, change_fabric, reaped);
+	if (fabric)
+		handle->ops = &fabric->table.ops;
 }

@@ -1,215 +1,109 @@
 // SPDX-License-Identifier: MIT
 /*
+ * Records for the entries of libfabric's that the verbs layer did not see being registered, as
+ * those of cxi. Their watches are late ones: they begin only after the registration.
+ *
  * libfabric names an entry only by its range, and each domain may have an entry for the same
- * one. A new watch would vouch for them all. So a range keeps its watch, even a dead one, until
+ * one. A new watch would vouch for them all. So a range keeps its record, even a dead one, until
  * no entry can be left: each has unsubscribed, or the range has been purged. Until then it takes
  * no new entries.
  */
-#include <errno.h>
-#include <search.h>
 #include <stdlib.h>
-#include <sys/queue.h>
+#include <sys/param.h>
 
 #include "base/text.h"
-#include "common/reaper.h"
-#include "libfabric/late.h"
 #include "libfabric/libfabric.h"
+#include "registrations/registrations.h"
 
 /* Without unsubscribe, this many ranges are kept for each entry that a domain may cache. */
 #define RANGES_PER_ENTRY 4
 #define DEFAULT_MAX_ENTRIES 1024
 #define MIN_RANGES 64
 
-struct range {
-	const void *addr;
-	size_t len;
-	TAILQ_ENTRY(range) queue;
-	uint64_t watch;
-	unsigned long entries;
-	bool dead;
-};
-
-/* cxi unsubscribes without libfabric's lock, so that one cannot serve. */
-static struct {
-	pthread_mutex_t lock;
-	void *tree;
-	TAILQ_HEAD(, range) live, dead; /* oldest first */
-	size_t nr_live, nr_dead;
-} ranges = {
-	.live = TAILQ_HEAD_INITIALIZER(ranges.live),
-	.dead = TAILQ_HEAD_INITIALIZER(ranges.dead),
-};
-
 static size_t capacity = SIZE_MAX;
-
-static void forget_ranges(void)
-{
-	ranges = (typeof(ranges)){
-		.live = TAILQ_HEAD_INITIALIZER(ranges.live),
-		.dead = TAILQ_HEAD_INITIALIZER(ranges.dead),
-	};
-}
-ON_FORK(forget_ranges);
 
 void late_init(bool unsubscribes)
 {
 	const char *variable = secure_getenv("FI_MR_CACHE_MAX_COUNT");
 	uint64_t entries;
 
-	if (unsubscribes)
-		return;
 	if (!variable || !mrw_parse_count(variable, &entries))
 		entries = DEFAULT_MAX_ENTRIES;
-	if (entries < SIZE_MAX / RANGES_PER_ENTRY)
-		capacity = entries * RANGES_PER_ENTRY;
-	if (capacity < MIN_RANGES)
-		capacity = MIN_RANGES;
+	if (!unsubscribes && entries < SIZE_MAX / RANGES_PER_ENTRY)
+		capacity = MAX(entries * RANGES_PER_ENTRY, MIN_RANGES);
 }
 
-static int by_range(const void *left, const void *right)
+static struct registration *find(const struct process *process, const void *addr, size_t len)
 {
-	const struct range *a = left, *b = right;
+	struct range *key =
+		range_find(process->records.late, (uintptr_t)addr, (uintptr_t)addr + len);
 
-	return (a->addr > b->addr) - (a->addr < b->addr) ?: (a->len > b->len) - (a->len < b->len);
+	return key ? registration_of(key, by_key) : NULL;
 }
 
-static struct range *find(const void *addr, size_t len)
+static int add(struct process *process, struct registration *fresh)
 {
-	struct range **node =
-		tfind(&(struct range){ .addr = addr, .len = len }, &ranges.tree, by_range);
+	struct cds_list_head *oldest = &process->records.oldest_late;
 
-	return node ? *node : NULL;
-}
-
-static void condemn(struct range *range)
-{
-	TAILQ_REMOVE(&ranges.live, range, queue);
-	TAILQ_INSERT_TAIL(&ranges.dead, range, queue);
-	ranges.nr_live--;
-	ranges.nr_dead++;
-	range->dead = true;
-	add_doubts(1);
-	reaper_wake();
-}
-
-static void destroy(struct range *range)
-{
-	if (range->dead) {
-		TAILQ_REMOVE(&ranges.dead, range, queue);
-		ranges.nr_dead--;
-		add_doubts(-1);
-	} else {
-		TAILQ_REMOVE(&ranges.live, range, queue);
-		ranges.nr_live--;
-	}
-	tdelete(range, &ranges.tree, by_range);
-	remove_watch(range->watch);
-	free(range);
-}
-
-static void range_changed(struct listener *listener, const struct mrw_event *event)
-{
-	struct range *range;
-
-	pthread_mutex_lock(&ranges.lock);
-	range = find(event->addr, event->len);
-	if (range && range->watch == event->watch && !range->dead) {
-		add_relaxed(&figures_of(&libfabric)->counters.invalidated, 1);
-		condemn(range);
-	}
-	pthread_mutex_unlock(&ranges.lock);
-}
-
-static int add(const void *addr, size_t len)
-{
-	static const struct listener listener = { range_changed };
-	struct range *range;
-	int err;
-
-	if (ranges.nr_live >= capacity / 4 * 3)
-		condemn(TAILQ_FIRST(&ranges.live));
-	if (ranges.nr_live + ranges.nr_dead >= capacity)
+	if (process->records.nr_late >= capacity / 4 * 3 && !cds_list_empty(oldest))
+		registration_drop(cds_list_first_entry(oldest, struct registration, link));
+	if (process->records.nr_late >= capacity)
 		return -EAGAIN;
-
-	range = malloc(sizeof(*range));
-	if (!range)
-		return -ENOMEM;
-	*range = (struct range){ .addr = addr, .len = len, .entries = 1 };
-	err = add_watch(addr, len, MRW_WATCH_LATE, &listener, &range->watch);
-	if (!err && !tsearch(range, &ranges.tree, by_range))
-		err = -ENOMEM;
-	if (err) {
-		remove_watch(range->watch);
-		free(range);
-		return err;
-	}
-	TAILQ_INSERT_TAIL(&ranges.live, range, queue);
-	ranges.nr_live++;
+	fresh->pinned = 0;
+	fresh->entries = 1;
+	fresh->in_monitor = true;
+	process->records.nr_late++;
+	cds_list_add_tail(&fresh->link, oldest);
+	registration_enter_locked(fresh);
 	return 0;
 }
 
+/* libfabric's lock is held, so no other thread adds the same range meanwhile. */
 int late_subscribe(const void *addr, size_t len)
 {
-	struct range *range;
-	int err;
+	struct process *process = lock_process();
+	struct registration *record = find(process, addr, len);
+	int err = 0;
 
-	pthread_mutex_lock(&ranges.lock);
-	range = find(addr, len);
-	if (range) {
+	if (record) {
 		/* An entry that we refuse unsubscribes too. */
-		range->entries++;
-		err = !range->dead && watch_holds(range->watch) ? 0 : -ESTALE;
-	} else {
-		err = add(addr, len);
+		record->entries++;
+		err = !record->dropped && mrw_proof_holds(&record->proof) ? 0 : -ESTALE;
 	}
-	pthread_mutex_unlock(&ranges.lock);
+	unlock_process();
+	if (record)
+		return err;
+
+	record = registration_new(&(struct request){ .addr = addr, .len = len },
+				  &process->records.other_caches[MRW_STACK_LIBFABRIC]);
+	err = record ? registration_watch(record, MRWATCH_WATCH_LATE) : -ENOMEM;
+	lock_process();
+	err = err ?: add(process, record);
+	figures_of(MRW_STACK_LIBFABRIC)->counters.unwatched += err != 0;
+	unlock_process();
+	if (err && record)
+		registration_free(record);
 	return err;
 }
 
+/* cxi calls this without libfabric's lock. */
 void late_unsubscribe(const void *addr, size_t len)
 {
-	struct range *range;
+	struct registration *record;
+	struct process *process;
 
-	if (capacity != SIZE_MAX || !load_relaxed(&ranges.tree))
+	if (capacity != SIZE_MAX)
 		return;
-	pthread_mutex_lock(&ranges.lock);
-	range = find(addr, len);
-	if (range && !--range->entries) {
-		/* That may have been the entry of a provider that the verbs layer serves. */
-		if (load_acquire(&has_verbs_entries))
-			libfabric.drop(addr, len);
-		destroy(range);
+	process = lock_process();
+	record = find(process, addr, len);
+	if (record && record->entries && !--record->entries) {
+		/* This entry may have been one that the verbs layer serves, and ours still there. */
+		if (process->records.by_mr) {
+			registration_drop(record);
+		} else {
+			registration_remove(record);
+			process->records.nr_late--;
+		}
 	}
-	pthread_mutex_unlock(&ranges.lock);
-}
-
-bool late_is_dead(const void *addr, size_t len)
-{
-	const struct range *range;
-	bool dead;
-
-	pthread_mutex_lock(&ranges.lock);
-	range = find(addr, len);
-	dead = range && range->dead;
-	pthread_mutex_unlock(&ranges.lock);
-	return dead;
-}
-
-void late_purge(void (*notify)(const void *addr, size_t len))
-{
-	struct range *range, victim;
-
-	if (!load_relaxed(&ranges.nr_dead))
-		return;
-	pthread_mutex_lock(&ranges.lock);
-	while (ranges.nr_dead) {
-		victim = *TAILQ_FIRST(&ranges.dead);
-		pthread_mutex_unlock(&ranges.lock);
-		notify(victim.addr, victim.len);
-		pthread_mutex_lock(&ranges.lock);
-		range = find(victim.addr, victim.len);
-		if (range && range->watch == victim.watch)
-			destroy(range);
-	}
-	pthread_mutex_unlock(&ranges.lock);
+	unlock_process();
 }

@@ -1,10 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * libfabric takes one monitor for host memory, and we import ours in place of its hooks. It
- * subscribes to each new entry, and asks whether it is valid at each hit, both under its lock.
- * Telling it to drop entries, which we call purging, takes that same lock. So a change first
- * only makes us doubt a range, and a purge follows where the lock is free. Coherence never
- * waits for the purge; releasing the pins does.
+ * libfabric takes one monitor for host memory. Where it is known to ask that monitor at every hit,
+ * we import ours, and it needs no hooks. Elsewhere it keeps its own, and we tell it through those.
+ *
+ * It subscribes to each new entry, and asks whether one is valid, under its lock. Telling it to
+ * drop entries, which we call purging, takes that same lock. So a change first only makes us doubt
+ * a range, and a purge follows where the lock is free. Coherence never waits for the purge;
+ * releasing the pins does.
  */
 #ifndef ADAPTERS_LIBFABRIC_H
 #define ADAPTERS_LIBFABRIC_H
@@ -12,43 +14,46 @@
 #include <rdma/fabric.h>
 
 #include "common/stack.h"
-#include "libfabric/calm.h"
 
-extern struct stack libfabric;
+/* From this release on, a miss uses a part of the cache without its lock, and races with purges. */
+#define FIRST_TO_RACE_WITH_PURGES FI_VERSION(2, 6)
 
-/* monitor.c */
-
-/* Ranges that may still have entries, and must not hit. */
-extern unsigned long doubts;
-extern bool has_verbs_entries;
-
-static inline void add_doubts(long count)
-{
-	__atomic_add_fetch(&doubts, count, __ATOMIC_RELEASE);
-	if (count > 0)
-		calm_disturb();
-}
-
-/* Returns 0, or the error of libfabric's. */
-int import_monitor(void);
-void doubt_range(const void *addr, size_t len);
-/* The caller holds no lock of libfabric's. */
-void purge(void);
+/* Each @copy is an address in the copy of libfabric that the call is about. */
+struct libfabric_calls {
+	/* As mrw_libfabric_attach(). */
+	int (*attach)(const void *copy);
+	/* The program has opened a fabric. Every domain needs one first. */
+	void (*note_fabric)(const void *copy, const char *provider, struct fid_fabric *fabric);
+};
 
 /* attach.c */
 
-/* A provider has been opened that may cache what it has not registered with libibverbs. */
-extern bool has_verbless_provider;
-
-int attach(void);
-bool version_is_known(void);
-/* Do misses use a part of the cache without its lock, so that a purge could race with them? */
-bool races_with_purges(void);
+int attach_on_request(const void *copy);
+/* Returns whether @copy now has our monitor. */
+bool attach_if_possible(const void *copy);
+void note_fabric(const void *copy, const char *provider, struct fid_fabric *fabric);
 
 /* domains.c */
 
-/* Makes the fabric's domains call us before each look-up. */
-void stand_before_domains(struct fid_fabric *fabric, const char *provider);
-void reap_domains(void *bait);
+/*
+ * Makes the fabric's domains call us before each look-up. @refusal says why they lack our monitor,
+ * and is NULL if they have it.
+ */
+void stand_before_domains(struct fid_fabric *fabric, const char *provider, uint32_t version,
+			  const char *refusal);
+
+/* monitor.c */
+
+/* Returns 0, or the error of libfabric's. */
+int import_monitor(const void *copy, uint32_t version);
+/* A provider has been opened that may cache what it has not registered with libibverbs. */
+void monitor_expect_late_entries(void);
+
+/* late.c */
+
+/* libfabric reports each entry that it drops only if it @unsubscribes. */
+void late_init(bool unsubscribes);
+int late_subscribe(const void *addr, size_t len);
+void late_unsubscribe(const void *addr, size_t len);
 
 #endif /* ADAPTERS_LIBFABRIC_H */

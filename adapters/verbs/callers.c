@@ -1,65 +1,124 @@
 // SPDX-License-Identifier: MIT
+/* Recognising the stack behind a call of libibverbs, also one that is linked statically. */
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
-#include "common/loader.h"
+#include "base/proc.h"
+#include "base/text.h"
+#include "registrations/telling.h"
 #include "verbs/callers.h"
 
-#define REMEMBERED_CALLERS 64
-#define ID_BITS 2
-
-_Static_assert(MRW_STACKS <= 1 << ID_BITS, "an id fits below a return address");
+/* rdma-core gives its private functions a new version whenever their parameters change. */
+#define PRIVATE_VERSION "IBVERBS_PRIVATE_"
+#define KNOWN_PRIVATE_VERSIONS "25 34 57 59 64 65"
 
 static bool is_library(const char *file, const char *prefix)
 {
 	return prefix && !strncmp(file, prefix, strlen(prefix)) && strstr(file, ".so");
 }
 
-static struct stack *identify(const void *caller)
+static bool is_program(const struct object *object, void *found)
 {
-	const char *file = file_holding(caller);
+	*(struct object *)found = *object;
+	return true;
+}
 
+static void identify(struct caller *caller, const struct object *object)
+{
+	const char *file = file_holding(object->dynamic);
+
+	/* libfabric loads providers by this ending. */
+	caller->stack = strstr(file, "-fi.so") ? LIBFABRIC : VERBS;
 	for_each_stack(stack)
 		if (is_library(file, stack->registrar))
-			return stack;
+			caller->stack = stack;
 	for_each_stack(stack) {
-		if (stack->fingerprint && !is_library(file, stack->library) &&
-		    !is_library(file, "libmrwatch") && has_constant(caller, stack->fingerprint)) {
-			stack_left_alone(stack, "it is statically linked into %s", file);
-			return stack;
+		if (caller->stack == VERBS && stack->fingerprint && !object_is_ours(object) &&
+		    !is_library(file, stack->library) &&
+		    object_contains(object, stack->fingerprint)) {
+			caller->stack = stack;
+			caller->embedded_in = file;
 		}
 	}
-	return &plain_verbs;
 }
 
-static struct stack *stack_by_id(enum mrw_stack_id id)
+static struct caller *meet_caller(const struct entry *entry)
 {
-	for_each_stack(stack)
-		if (stack->id == id)
-			return stack;
-	return &plain_verbs;
+	/* A tool that stands between us and libibverbs hides which copy it calls. */
+	void *dontfork = find_beside(entry->real, "ibv_dontfork_range") ?:
+				 find_loaded("ibv_dontfork_range");
+	const char *number = mrw_after_key(entry->version, PRIVATE_VERSION);
+	struct caller *caller = dontfork ? calloc(1, sizeof(*caller)) : NULL;
+	struct object object;
+
+	if (!caller)
+		return NULL;
+	caller->dontfork = dontfork;
+	caller->dofork = BESIDE(dontfork, ibv_dofork_range);
+	caller->is_known_interface = number && mrw_is_one_of(number, KNOWN_PRIVATE_VERSIONS);
+	/* Only providers call the private functions, on behalf of a caller that we did not see. */
+	if (number)
+		find_object(is_program, &object);
+	else
+		find_object_holding(entry->caller, &object);
+	/* The audit serves no stack. */
+	caller->stack = VERBS;
+	if (library_role != ROLE_AUDIT)
+		identify(caller, &object);
+	return caller;
 }
 
-struct stack *stack_of_caller(const void *caller)
+struct caller *find_caller(struct entry *entry)
 {
-	static uint64_t remembered[REMEMBERED_CALLERS];
-	uint64_t key = (uint64_t)(uintptr_t)caller << ID_BITS;
+	void *caller = load_acquire(&entry->memo), *fresh;
+	int saved;
 
-	/* Open MPI registers through the other two. */
-	for (int id = MRW_STACK_OPENMPI; id > MRW_STACK_VERBS; id--)
-		if (call_depth[id])
-			return stack_by_id(id);
-
-	for (size_t i = 0; i < REMEMBERED_CALLERS; i++) {
-		uint64_t known = load_relaxed(&remembered[i]);
-		struct stack *stack;
-
-		if ((known ^ key) >> ID_BITS == 0)
-			return stack_by_id(known ^ key);
-		if (known && i < REMEMBERED_CALLERS - 1)
-			continue;
-		stack = identify(caller);
-		store_relaxed(&remembered[i], key | stack->id);
-		return stack;
+	if (unlikely(!caller)) {
+		saved = errno;
+		fresh = meet_caller(entry);
+		if (compare_swap(&entry->memo, &caller, fresh))
+			caller = fresh;
+		else
+			free(fresh);
+		errno = saved;
 	}
-	return &plain_verbs;
+	if (caller)
+		this_thread.libibverbs = ((struct caller *)caller)->dontfork;
+	return caller;
+}
+
+struct cache *cache_of_caller(const struct caller *caller)
+{
+	struct cache *cache = this_thread.cache;
+
+	/* UCX registers just after its look-up, and the other stacks during theirs. */
+	if (cache && (this_thread.in_look_up || (caller->stack == UCX && cache->stack == UCX->id)))
+		return cache;
+	return &this_process()->records.other_caches[caller->stack->id];
+}
+
+void judge_caller(struct caller *caller, const struct cache *cache, size_t len)
+{
+	struct stack *stack = caller->stack;
+	char reason[128];
+
+	/* A stack tries a page or less just to find out what the device can do. */
+	if (load_relaxed(&caller->judged) || cache->stack != stack->id ||
+	    len <= (size_t)getpagesize())
+		return;
+	store_relaxed(&caller->judged, true);
+	if (caller->embedded_in)
+		snprintf(reason, sizeof(reason), "it is statically linked into %s",
+			 caller->embedded_in);
+	else if (stack == LIBFABRIC && !load_relaxed(&stack->announced))
+		snprintf(reason, sizeof(reason), "it is called through dlsym");
+	else
+		return;
+	/* We cannot stand before its own calls, but those of MPI come earlier still. */
+	if (load_relaxed(&calls_mpi))
+		tell_through_hooks(stack, reason);
+	else
+		stack_left_alone(stack, "%s", reason);
 }

@@ -1,30 +1,22 @@
 // SPDX-License-Identifier: MIT
 /*
- * The functions of libibverbs that the preload stands in front of.
+ * The functions of libibverbs that we stand before, to watch, count and explain registrations.
  *
- * A program that binds by dlvsym() on a handle, as NCCL and MVAPICH2 do, goes past the public
- * ones. Every provider then still calls the ibv_cmd_ functions, which are private to rdma-core.
- * Whichever of ours comes first does the work, and those below it only pass the call on.
+ * A program that binds by dlvsym(), as NCCL and MVAPICH2 do, goes past the public ones. Every
+ * provider then still calls the ibv_cmd_ functions, which are private to rdma-core. Whichever
+ * wrapper comes first does the work, and those below it only pass the call on.
  */
-#include <errno.h>
-#include <string.h>
-
-#include "base/text.h"
-#include "common/loader.h"
+#include "registrations/registrations.h"
+#include "registrations/room.h"
+#include "verbs/callers.h"
 #include "verbs/failures.h"
-#include "verbs/fork_safety.h"
-#include "verbs/observer.h"
-#include "verbs/registrations.h"
-#include "verbs/room.h"
+#include "verbs/repeats.h"
+#include "verbs/rules.h"
 
 #undef ibv_reg_mr
 #undef ibv_reg_mr_iova
 
-/* Those in which the ibv_cmd_ functions take what this file expects. */
-#define KNOWN_PRIVATE_INTERFACES "25 34 57 59 64 65"
-#define PRIVATE_VERSION "IBVERBS_PRIVATE_"
-
-/* Newer than the oldest headers, or declared only for providers. */
+/* For ibv_reg_mr_ex(), which is newer than the oldest headers. */
 #define MR_ATTR_HAS_IOVA (1 << 0)
 #define MR_ATTR_HAS_FD (1 << 2)
 struct mr_init_attr {
@@ -35,81 +27,156 @@ struct mr_init_attr {
 	void *addr;
 };
 
-struct ibv_mr *reg_mr_ex(struct ibv_pd *pd, struct mr_init_attr *attr) __asm__("ibv_reg_mr_ex");
-#pragma GCC diagnostic ignored "-Wmissing-prototypes"
-
-static THREAD_LOCAL bool inside;
-
 /* One call that registers. */
 struct call {
 	struct request request;
+	bool is_private;
+	struct caller *caller; /* NULL if the call is only passed on */
+	struct cache *cache;
 	struct registration *registration;
-	bool split;
+	bool has_split;
 };
+
+/* NULL if the call is only to be passed on. If not, the wrapper must call leave(). */
+static struct caller *enter(struct entry *entry)
+{
+	struct caller *caller = this_thread.in_verbs ? NULL : find_caller(entry);
+
+	if (caller)
+		this_thread.in_verbs = true;
+	return caller;
+}
+
+static void leave(void)
+{
+	this_thread.in_verbs = false;
+}
+
+/*
+ * A pinned watch faults the pages in as the registration is about to, so that the
+ * registration's own faults do not end it. Where the registration would fail before it faults,
+ * or the module can record no more frames, a plain watch does: it faults nothing in.
+ */
+static void watch(struct registration *registration)
+{
+	unsigned int access = registration->request.access;
+	uint32_t flags = MRWATCH_WATCH_PINNED | (access & WRITE_ACCESS ? MRWATCH_WATCH_WRITE : 0);
+	int err = -EFBIG;
+
+	if (!lacks_local_write(access) && memlock_allows(registration->pinned))
+		err = registration_watch(registration,
+					 flags | (&observer ? MRWATCH_WATCH_TRACED : 0));
+	if (err == -EFBIG || err == -EDQUOT)
+		registration_watch(registration, 0);
+}
+
+static bool enter_call(struct call *call, struct entry *entry)
+{
+	call->caller = enter(entry);
+	if (!call->caller || !call->is_private || call->caller->is_known_interface)
+		return call->caller;
+	leave();
+	call->caller = NULL;
+	lock_process();
+	figures_of(MRW_STACK_VERBS)->counters.unseen++;
+	unlock_process();
+	stack_warn_node(VERBS,
+			"some registrations go unseen: the program binds to libibverbs by dlvsym, "
+			"and this release's private interface is not known");
+	return false;
+}
 
 /*
  * In fork-safe mode libibverbs splits the mapping as it registers, which would look like a
- * change. It counts users of a range, so doing that first leaves it nothing to do.
+ * change. It counts the users of a range, so doing that first leaves it nothing to do. In any
+ * other mode that call does nothing, so we need not know which is on.
  */
-static void begin(struct call *call, bool before_split)
+static void begin(struct call *call)
 {
 	const struct request *request = &call->request;
+	bool is_pinned = !request->dmabuf && !(request->access & IBV_ACCESS_ON_DEMAND);
+	int saved = errno;
 
-	inside = true;
-	call->split = before_split && !request->dmabuf &&
-		      !(request->access & IBV_ACCESS_ON_DEMAND) &&
-		      !ibv_dontfork_range((void *)request->addr, request->len);
-	call->registration = registration_begin(request);
+	call->has_split = is_pinned && !call->is_private &&
+			  !call->caller->dontfork((void *)request->addr, request->len);
+	call->cache = cache_of_caller(call->caller);
+	call->registration = registration_new(request, call->cache);
+	if (call->registration && is_pinned)
+		watch(call->registration);
+	errno = saved;
 }
 
+static void note_device(struct ibv_context *device)
+{
+	struct ibv_device_attr attr;
+
+	if (!room_knows_device(device->device))
+		room_add_device(device->device,
+				!ibv_query_device(device, &attr) && attr.max_mr > 0 ?
+					(uint64_t)attr.max_mr :
+					MRW_UNLIMITED);
+}
+
+/* @mr is NULL if the real call failed, and errno then says why. */
 static struct ibv_mr *end(struct call *call, struct ibv_mr *mr)
 {
-	int error = errno;
+	const struct request *request = &call->request;
+	int error = errno, unwatched;
 
-	if (call->split)
-		ibv_dofork_range((void *)call->request.addr, call->request.len);
-	registration_end(call->registration, &call->request, mr, error);
-	inside = false;
+	if (!call->caller)
+		return mr;
+	if (call->has_split)
+		call->caller->dofork((void *)request->addr, request->len);
+	if (!mr) {
+		if (call->registration)
+			registration_free(call->registration);
+		explain_registration(&stacks[call->cache->stack], request, error);
+	} else if (call->registration) {
+		judge_caller(call->caller, call->cache, request->len);
+		unwatched = registration_enter(call->registration, mr);
+		if (unwatched && has_module())
+			stack_cannot_watch(&stacks[call->cache->stack], request->addr, request->len,
+					   unwatched);
+		note_device(request->pd->context);
+		room_update();
+	}
+	this_thread.latest = mr;
+	leave();
 	errno = error;
 	return mr;
 }
 
-#define WATCHED_CALL(real_call, ...)                                                 \
-	({                                                                           \
-		struct call call = { .request = { __VA_ARGS__, .caller = CALLER } }; \
-		begin(&call, true);                                                  \
-		end(&call, real_call);                                               \
-	})
+/* The body of a public function that registers. The rest of its arguments describe the request. */
+#define REGISTER(function, arguments, ...)                 \
+	struct call call = { .request = { __VA_ARGS__ } }; \
+	struct entry *entry = THIS_ENTRY;                  \
+	if (enter_call(&call, entry))                      \
+		begin(&call);                              \
+	return end(&call, REAL(entry, function) arguments)
 
-/* The body of a public function that registers. */
-#define REGISTER(real_call, ...) return inside ? real_call : WATCHED_CALL(real_call, __VA_ARGS__)
-
-MRW_API struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t len, int access)
+static struct ibv_mr *reg_mr(struct ibv_pd *pd, void *addr, size_t len, int access)
 {
-	REGISTER(REAL(ibv_reg_mr)(pd, addr, len, access), pd, addr, len, access, (uintptr_t)addr);
+	REGISTER(ibv_reg_mr, (pd, addr, len, access), pd, addr, len, access, (uintptr_t)addr);
 }
+WRAP(ibv_reg_mr, reg_mr);
 
-MRW_API struct ibv_mr *ibv_reg_mr_iova(struct ibv_pd *pd, void *addr, size_t len, uint64_t iova,
-				       int access)
+static struct ibv_mr *reg_mr_iova(struct ibv_pd *pd, void *addr, size_t len, uint64_t iova,
+				  int access)
 {
-	REGISTER(REAL(ibv_reg_mr_iova)(pd, addr, len, iova, access), pd, addr, len, access, iova);
+	REGISTER(ibv_reg_mr_iova, (pd, addr, len, iova, access), pd, addr, len, access, iova);
 }
+WRAP(ibv_reg_mr_iova, reg_mr_iova);
+WRAP(ibv_reg_mr_iova2, reg_mr_iova);
 
-MRW_API struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t len, uint64_t iova,
-					unsigned int access)
+static struct ibv_mr *reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t len, uint64_t iova,
+				    int fd, int access)
 {
-	REGISTER(REAL(ibv_reg_mr_iova2)(pd, addr, len, iova, access), pd, addr, len, access, iova);
+	REGISTER(reg_dmabuf_mr, (pd, offset, len, iova, fd, access), pd, (void *)iova, len, access,
+		 .dmabuf = true);
 }
+WRAP(ibv_reg_dmabuf_mr, reg_dmabuf_mr);
 
-MRW_API struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t len,
-					 uint64_t iova, int fd, int access)
-{
-	REGISTER(REAL(ibv_reg_dmabuf_mr)(pd, offset, len, iova, fd, access), pd, (void *)iova, len,
-		 access, .dmabuf = true);
-}
-
-static struct request request_of(struct ibv_pd *pd, const struct mr_init_attr *attr,
-				 const void *caller)
+static struct request request_of(struct ibv_pd *pd, const struct mr_init_attr *attr)
 {
 	bool dmabuf = attr->comp_mask & MR_ATTR_HAS_FD;
 
@@ -120,240 +187,163 @@ static struct request request_of(struct ibv_pd *pd, const struct mr_init_attr *a
 		.access = attr->access,
 		.iova = attr->comp_mask & MR_ATTR_HAS_IOVA ? attr->iova : (uintptr_t)attr->addr,
 		.dmabuf = dmabuf,
-		.caller = caller,
 	};
 }
 
-MRW_API struct ibv_mr *reg_mr_ex(struct ibv_pd *pd, struct mr_init_attr *attr)
+static struct ibv_mr *reg_mr_ex(struct ibv_pd *pd, struct mr_init_attr *attr)
 {
-	static typeof(reg_mr_ex) *real;
-	struct call call = { .request = request_of(pd, attr, CALLER) };
+	struct call call = { .request = request_of(pd, attr) };
+	struct entry *entry = THIS_ENTRY;
 
-	if (!load_acquire(&real))
-		store_release(&real, need_real("ibv_reg_mr_ex"));
-	if (inside)
-		return real(pd, attr);
-	begin(&call, true);
-	return end(&call, real(pd, attr));
+	if (enter_call(&call, entry))
+		begin(&call);
+	return end(&call, REAL(entry, reg_mr_ex)(pd, attr));
 }
+WRAP(ibv_reg_mr_ex, reg_mr_ex);
 
-/*
- * A child shares its parent's descriptor of the device, so the kernel would let it destroy the
- * parent's keys. The caches of a child drop all that they inherited, which must not reach it.
- */
-static bool belongs_to_parent(const struct registration *registration, const struct ibv_mr *mr)
+/* A provider's record of a registration, @mr, begins with the struct ibv_mr. */
+static int end_private(struct call *call, void *mr, int error)
 {
-	return !registration && the_process->forked && any_stack_is_served() && mr->addr;
-}
-
-static int deregister(int (*real)(struct ibv_mr *mr), struct ibv_mr *mr)
-{
-	struct registration *registration;
-	int err;
-
-	if (inside)
-		return real(mr);
-	registration = registration_take(mr);
-	if (belongs_to_parent(registration, mr))
-		return 0;
-	inside = true;
-	err = real(mr);
-	inside = false;
-	if (registration && err)
-		registration_put_back(registration, mr);
-	else if (registration)
-		registration_ended(registration);
-	return err;
-}
-
-MRW_API int ibv_dereg_mr(struct ibv_mr *mr)
-{
-	return deregister(REAL(ibv_dereg_mr), mr);
-}
-
-/* Any change may make the driver pin the pages anew, so it counts as a new registration. */
-static struct registration *begin_change(struct call *call, struct ibv_mr *mr, int flags,
-					 bool before_split)
-{
-	struct registration *old = registration_take(mr);
-	struct request *request = &call->request;
-
-	if (!old)
-		return NULL;
-	if (&observer && mr->handle == DESTROYED_EARLY)
-		stack_warn(old->stack,
-			   "ibv_rereg_mr will fail, because --revoke has ended its key");
-	if (!(flags & IBV_REREG_MR_CHANGE_PD))
-		request->pd = old->request.pd;
-	if (!(flags & IBV_REREG_MR_CHANGE_ACCESS))
-		request->access = old->request.access;
-	if (!(flags & IBV_REREG_MR_CHANGE_TRANSLATION)) {
-		/* It may as well have kept the old pages, so no new watch could vouch for it. */
-		registration_put_back(old, mr);
-		return NULL;
-	}
-	begin(call, before_split);
-	return old;
-}
-
-static int end_change(struct call *call, struct registration *old, struct ibv_mr *mr, int result)
-{
-	if (old && result)
-		registration_put_back(old, mr);
-	else if (old)
-		registration_ended(old);
-	if (old)
-		end(call, result ? NULL : mr);
-	inside = false;
-	return result;
-}
-
-MRW_API int ibv_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr, size_t len,
-			 int access)
-{
-	struct call call = { .request = { pd, addr, len, access, (uintptr_t)addr,
-					  .caller = CALLER } };
-	struct registration *old = begin_change(&call, mr, flags, true);
-
-	inside = true;
-	return end_change(&call, old, mr, REAL(ibv_rereg_mr)(mr, flags, pd, addr, len, access));
-}
-
-static bool is_known_private_version(const char *name)
-{
-	return !strncmp(name, PRIVATE_VERSION, strlen(PRIVATE_VERSION)) &&
-	       mrw_is_one_of(name + strlen(PRIVATE_VERSION), KNOWN_PRIVATE_INTERFACES);
-}
-
-/* Should a private function that registers do the work? If it cannot, the call is counted. */
-static bool takes_private_call(const void *real)
-{
-	static int known = -1;
-
-	if (inside)
-		return false;
-	if (load_relaxed(&known) < 0)
-		store_relaxed(&known, find_symbol_name(real, is_known_private_version) != NULL);
-	if (load_relaxed(&known))
-		return true;
-	add_relaxed(&figures_of(&plain_verbs)->counters.unseen, 1);
-	stack_warn_node(&plain_verbs,
-			"some registrations go unseen: the program binds to libibverbs by dlvsym, "
-			"and this release's private interface is not known");
-	return false;
-}
-
-static int end_private(struct call *call, struct ibv_mr *mr, int error)
-{
-	if (error)
+	if (error && call->caller)
 		errno = error;
 	end(call, error ? NULL : mr);
 	return error;
 }
 
-/* A provider's record of a registration begins with the struct ibv_mr. */
-MRW_API int ibv_cmd_reg_mr(WORDS)
+static int cmd_reg_mr(WORDS)
 {
-	typeof(ibv_cmd_reg_mr) *real = REAL(ibv_cmd_reg_mr);
-	struct call call = { .request = { w1, w2, (size_t)w3, (uintptr_t)w5, (uintptr_t)w4,
-					  .caller = CALLER } };
+	struct call call = { .request = { w1, w2, (size_t)w3, (uintptr_t)w5,
+					  .iova = (uintptr_t)w4 },
+			     .is_private = true };
+	struct entry *entry = THIS_ENTRY;
 
-	if (!takes_private_call(real))
-		return real(PASS_WORDS);
-	begin(&call, false);
-	return end_private(&call, w6, real(PASS_WORDS));
+	if (enter_call(&call, entry))
+		begin(&call);
+	return end_private(&call, w6, REAL(entry, cmd_reg_mr)(PASS_WORDS));
+}
+WRAP(ibv_cmd_reg_mr, cmd_reg_mr);
+
+static int cmd_reg_mr_ex(WORDS)
+{
+	struct call call = { .is_private = true };
+	struct entry *entry = THIS_ENTRY;
+
+	if (enter_call(&call, entry)) {
+		call.request = request_of(w1, w3);
+		begin(&call);
+	}
+	return end_private(&call, w2, REAL(entry, cmd_reg_mr_ex)(PASS_WORDS));
+}
+WRAP(ibv_cmd_reg_mr_ex, cmd_reg_mr_ex);
+
+/* @registration was taken off the record before the real call, which gave @error. */
+static void end_old(struct registration *registration, int error)
+{
+	int saved = errno;
+
+	if (error) {
+		registration_put_back(registration);
+	} else {
+		if (!&observer)
+			note_repeat(registration);
+		registration_free(registration);
+		room_update();
+	}
+	errno = saved;
 }
 
-MRW_API int ibv_cmd_reg_mr_ex(WORDS)
+static int deregister(struct entry *entry, struct ibv_mr *mr, int (*real)(struct ibv_mr *mr))
 {
-	typeof(ibv_cmd_reg_mr_ex) *real = REAL(ibv_cmd_reg_mr_ex);
-	struct call call;
+	struct registration *registration;
+	int err = 0;
 
-	if (!takes_private_call(real))
-		return real(PASS_WORDS);
-	call.request = request_of(w1, w3, CALLER);
-	begin(&call, false);
-	return end_private(&call, w2, real(PASS_WORDS));
+	if (!enter(entry))
+		return real(mr);
+	registration = registration_take(mr);
+	/*
+	 * A forked child starts with no records, so any that it lacks is its parent's. It shares the
+	 * parent's descriptor of the device, and the kernel would let it destroy the parent's keys.
+	 * We make a child's caches drop all that they inherited, which must not go that far.
+	 */
+	if (registration || !the_process->forked || !any_stack_is_served() || !mr->addr)
+		err = real(mr);
+	if (registration)
+		end_old(registration, err);
+	leave();
+	return err;
 }
 
-MRW_API int ibv_cmd_rereg_mr(WORDS)
+static int dereg_mr(struct ibv_mr *mr)
 {
-	typeof(ibv_cmd_rereg_mr) *real = REAL(ibv_cmd_rereg_mr);
-	struct call call = { .request = { w7, w3, (size_t)w4, (uintptr_t)w6, (uintptr_t)w5,
-					  .caller = CALLER } };
-	struct registration *old;
-
-	if (!takes_private_call(real))
-		return real(PASS_WORDS);
-	old = begin_change(&call, w1, (uintptr_t)w2, false);
-	return end_change(&call, old, w1, real(PASS_WORDS));
+	return deregister(THIS_ENTRY, mr, THIS_ENTRY->real);
 }
+WRAP(ibv_dereg_mr, dereg_mr);
 
-static int destroy_in_kernel(struct ibv_mr *mr)
+static int destroy_nothing(struct ibv_mr *mr)
 {
-	return &observer && mr->handle == DESTROYED_EARLY ? 0 : REAL(ibv_cmd_dereg_mr)(mr);
+	return 0;
 }
 
 /* It has had this one parameter for as long as there have been providers. */
-MRW_API int ibv_cmd_dereg_mr(struct ibv_mr *mr)
+static int cmd_dereg_mr(struct ibv_mr *mr)
 {
-	return deregister(destroy_in_kernel, mr);
-}
+	bool is_gone = &observer && mr->handle == DESTROYED_EARLY;
 
-/* The soft limit must be lifted before the first queue, and before a stack reads it. */
-MRW_API struct ibv_context *ibv_open_device(struct ibv_device *device)
+	return deregister(THIS_ENTRY, mr, is_gone ? destroy_nothing : THIS_ENTRY->real);
+}
+WRAP(ibv_cmd_dereg_mr, cmd_dereg_mr);
+
+/* A new address makes it a new registration. Returns the record of the old one, or NULL. */
+static struct registration *begin_change(struct call *call, struct entry *entry, struct ibv_mr *mr,
+					 int flags)
 {
-	int saved = errno;
+	struct registration *old = enter_call(call, entry) ? registration_take(mr) : NULL;
 
-	room_start();
-	errno = saved;
-	return REAL(ibv_open_device)(device);
-}
-
-static void note_queue(const char *action, const void *caller, int error)
-{
-	int saved = errno;
-
-	if (error)
-		explain_queue(action, caller, error);
-	room_note_queue();
-	errno = saved;
-}
-
-static int note_extended(const struct ibv_context *context, int error)
-{
-	if (&observer)
-		observer.extended(context);
-	return error;
-}
-
-/* Queues are pinned too. The private functions also serve the inline and the direct calls. */
-#define QUEUE(type, function, action, error)                        \
-	MRW_API type function##_shim(WORDS) __asm__(#function);     \
-	MRW_API type function##_shim(WORDS)                         \
-	{                                                           \
-		static typeof(function##_shim) *real;               \
-		bool nested = inside;                               \
-		type result;                                        \
-		int failure;                                        \
-                                                                    \
-		if (!load_acquire(&real))                           \
-			store_release(&real, need_real(#function)); \
-		inside = true;                                      \
-		result = real(PASS_WORDS);                          \
-		failure = error;                                    \
-		if (!nested)                                        \
-			note_queue(action, CALLER, failure);        \
-		inside = nested;                                    \
-		return result;                                      \
+	if (old && &observer && mr->handle == DESTROYED_EARLY)
+		stack_warn(&stacks[old->cache->stack],
+			   "ibv_rereg_mr will fail, because --revoke has ended its key");
+	if (old && flags & IBV_REREG_MR_CHANGE_TRANSLATION) {
+		if (!(flags & IBV_REREG_MR_CHANGE_PD))
+			call->request.pd = old->request.pd;
+		if (!(flags & IBV_REREG_MR_CHANGE_ACCESS))
+			call->request.access = old->request.access;
+		call->request.again = true;
+		begin(call);
 	}
+	return old;
+}
 
-QUEUE(void *, ibv_create_cq, "create a completion queue", result ? 0 : errno)
-QUEUE(void *, ibv_create_qp, "create a queue pair", result ? 0 : errno)
-QUEUE(void *, ibv_create_srq, "create a shared receive queue", result ? 0 : errno)
-QUEUE(void *, mlx5dv_devx_umem_reg, "pin the memory of a queue", result ? 0 : errno)
-QUEUE(int, ibv_cmd_create_cq_ex, "create a completion queue", result)
-QUEUE(int, ibv_cmd_create_cq_ex2, "create a completion queue", result)
-QUEUE(int, ibv_cmd_create_qp_ex, "create a queue pair", note_extended(w1, result))
-QUEUE(int, ibv_cmd_create_qp_ex2, "create a queue pair", note_extended(w1, result))
-QUEUE(int, ibv_cmd_create_srq_ex, "create a shared receive queue", result)
+static int end_change(struct call *call, struct registration *old, struct ibv_mr *mr, int result)
+{
+	if (old)
+		end_old(old, result || !call->request.again);
+	if (call->request.again)
+		end(call, result ? NULL : mr);
+	else if (call->caller)
+		leave();
+	return result;
+}
+
+static int rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr, size_t len,
+		    int access)
+{
+	struct call call = { .request = { pd, addr, len, access, (uintptr_t)addr } };
+	struct entry *entry = THIS_ENTRY;
+	struct registration *old = begin_change(&call, entry, mr, flags);
+
+	return end_change(&call, old, mr,
+			  REAL(entry, ibv_rereg_mr)(mr, flags, pd, addr, len, access));
+}
+WRAP(ibv_rereg_mr, rereg_mr);
+
+static int cmd_rereg_mr(WORDS)
+{
+	struct call call = { .request = { w7, w3, (size_t)w4, (uintptr_t)w6,
+					  .iova = (uintptr_t)w5 },
+			     .is_private = true };
+	struct entry *entry = THIS_ENTRY;
+	struct registration *old = begin_change(&call, entry, w1, (uintptr_t)w2);
+
+	return end_change(&call, old, w1, REAL(entry, cmd_rereg_mr)(PASS_WORDS));
+}
+WRAP(ibv_cmd_rereg_mr, cmd_rereg_mr);

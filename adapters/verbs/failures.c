@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Finding the cause of a failed registration or queue, and giving it one line. */
 #include <errno.h>
 #include <string.h>
 
@@ -8,31 +9,13 @@
 #include "base/limits.h"
 #include "base/text.h"
 #include "diagnosis/origin.h"
-#include "verbs/callers.h"
+#include "registrations/room.h"
 #include "verbs/failures.h"
-#include "verbs/room.h"
 
 /* While a stack tries out sizes, a queue's failure is blamed only on a limit as near as this. */
 #define NEAR_LIMIT (1 << 20)
 
-THREAD_LOCAL bool failure_is_expected;
-THREAD_LOCAL unsigned int shortages;
-
-/* A shortage that the stack may yet cure by evicting. */
-static _Thread_local struct {
-	struct request request;
-	int error;
-} undecided;
-
-static uint32_t causes_said;
-
-_Static_assert(MRW_FIGURES_CAUSES <= 32, "one bit for each cause");
-
-static void forget_what_was_said(void)
-{
-	causes_said = 0;
-}
-ON_FORK(forget_what_was_said);
+_Static_assert(MRW_FIGURES_CAUSES <= 32, "causes_said has a bit for each cause");
 
 static bool is_memlock(unsigned int code)
 {
@@ -46,41 +29,48 @@ static bool is_shortage(unsigned int code)
 	       code == MRW_CAUSE_DEVICE_ENTRIES || code == MRW_CAUSE_MAP_COUNT;
 }
 
+/* Is the stack still finding out what the devices can do? */
 static bool is_probing(const struct stack *stack)
 {
-	return stack->is_probing && stack->is_probing();
+	return stack == UCX ? this_thread.ucx.context != NULL :
+			      stack == LIBFABRIC && !load_relaxed(&stack->announced);
 }
 
-static void count_failure(const struct stack *stack, unsigned int code)
+/* Returns whether this is the process's first failure of that cause. */
+static bool count_failure(const struct stack *stack, unsigned int code)
 {
+	struct process *process = lock_process();
+	bool first;
+
 	if (code >= MRW_FIGURES_CAUSES)
 		code = MRW_CAUSE_UNKNOWN;
-	add_relaxed(&figures_of(stack)->counters.failures[code], 1);
-	if (is_shortage(code)) {
-		shortages++;
-		room_note_shortage(code);
-	}
+	first = !(process->causes_said & 1U << code);
+	process->causes_said |= 1U << code;
+	figures_of(stack->id)->counters.failures[code]++;
+	publish_figures(first);
+	unlock_process();
+	return first;
 }
 
-static void say_once(const struct stack *stack, const char *action, const struct mrw_cause *cause)
+static void say(const struct stack *stack, const char *action, const struct mrw_cause *cause)
 {
-	uint32_t bit = 1U << cause->code % MRW_FIGURES_CAUSES;
-	const char *fix = strrchr(cause->text, ';');
-	char origin[320] = "";
+	const char *own_fix = strrchr(cause->text, ';');
+	char fix[320] = "";
 
-	if (__atomic_fetch_or(&causes_said, bit, __ATOMIC_RELAXED) & bit)
-		return;
 	if (is_memlock(cause->code) && cause->limit == cause->hard_limit &&
-	    !mrw_describe_memlock_origin(origin, sizeof(origin)))
-		*origin = '\0';
-	/* The origin comes with a better fix than the cause's own. */
+	    !mrw_describe_memlock_origin(fix, sizeof(fix)))
+		*fix = '\0';
+	if (cause->code == MRW_CAUSE_READ_ONLY && stack == LIBFABRIC)
+		strcpy(fix, "libfabric's cache asks to write to every buffer, so make this one "
+			    "writable, or set FI_MR_CACHE_MAX_COUNT=0");
+	/* Ours is then the better fix, and replaces the cause's own. */
 	stack_warn(stack, "cannot %s (%s): %.*s%s%s", action, mrw_cause_name(cause->code),
-		   (int)(*origin && fix ? (size_t)(fix - cause->text) : sizeof(cause->text)),
-		   cause->text, *origin ? "; " : "", origin);
+		   (int)(*fix && own_fix ? (size_t)(own_fix - cause->text) : sizeof(cause->text)),
+		   cause->text, *fix ? "; " : "", fix);
 }
 
 /* Stacks find out what a device can do by asking for it, with a range that is no buffer. */
-static bool is_a_question(const struct request *request, int error)
+static bool tests_for_a_feature(const struct request *request, int error)
 {
 	if (request->dmabuf)
 		return error != ENOMEM && error != EAGAIN;
@@ -88,69 +78,80 @@ static bool is_a_question(const struct request *request, int error)
 	       (request->access & IBV_ACCESS_ON_DEMAND && (error == EOPNOTSUPP || error == EINVAL));
 }
 
-static void find_cause(const struct request *request, int error, struct mrw_cause *cause)
+static void find_cause(const struct failure *failure, struct mrw_cause *cause)
 {
+	const struct request *request = &failure->request;
+	bool was_in_verbs = this_thread.in_verbs;
+
+	/* Explaining may register a page, which is none of the program's. */
+	this_thread.in_verbs = true;
+	*cause = (struct mrw_cause){ .size = sizeof(*cause) };
 	if (request->dmabuf)
-		mrw_cause_set(cause, MRW_CAUSE_UNKNOWN, error,
+		mrw_cause_set(cause, MRW_CAUSE_UNKNOWN, failure->error,
 			      "the driver refuses a dma-buf of %s (%s); see the kernel log",
-			      mrw_size_text(request->len), mrw_error_text(error));
+			      mrw_size_text(request->len), mrw_error_text(failure->error));
+	else if (request->again && failure->error == EOPNOTSUPP)
+		mrw_cause_set(cause, MRW_CAUSE_BAD_ARGUMENT, failure->error,
+			      "%s cannot re-register a region at a new address; deregister it, and "
+			      "register the new range",
+			      ibv_get_device_name(request->pd->context->device));
 	else
 		mrw_verbs_explain(request->pd, request->addr, request->len, request->access,
-				  error ?: EIO, cause);
+				  failure->error, cause);
+	this_thread.in_verbs = was_in_verbs;
 }
 
-static bool was_said(unsigned int code)
+/* A stack may retry thousands of times a second, and finding a cause reads /proc. */
+static unsigned int cause_of(struct failure *failure)
 {
-	return load_relaxed(&causes_said) & 1U << code % MRW_FIGURES_CAUSES;
+	struct mrw_cause cause;
+
+	if (failure->cause == MRW_CAUSE_NONE) {
+		find_cause(failure, &cause);
+		failure->cause = cause.code;
+	}
+	return failure->cause;
 }
 
-/* @cause is found first, if it has no sentence. */
-static void say_now(const struct stack *stack, struct mrw_cause *cause)
+bool failure_was_shortage(void)
 {
-	if (!*cause->text)
-		find_cause(&undecided.request, undecided.error, cause);
-	undecided.error = 0;
-	say_once(stack, "register memory", cause);
+	struct failure *failure = &this_thread.failure;
+
+	if (!failure->pending || !is_shortage(cause_of(failure)))
+		return false;
+	room_note_shortage(failure->cause);
+	return true;
+}
+
+void settle_failure(bool failed)
+{
+	struct failure *failure = &this_thread.failure;
+	const struct stack *stack = &stacks[failure->stack];
+	struct mrw_cause cause;
+	int saved = errno;
+	/* Where UCX succeeds after all, it had only tried to merge too much. */
+	bool shortage = (failed || stack->evicts_on_failure) && failure_was_shortage();
+
+	if (failed && (shortage || !is_probing(stack)) && count_failure(stack, cause_of(failure))) {
+		find_cause(failure, &cause);
+		say(stack, "register memory", &cause);
+	}
+	failure->pending = false;
+	errno = saved;
 }
 
 void explain_registration(const struct stack *stack, const struct request *request, int error)
 {
-	/* A stack may retry thousands of times a second, and explaining reads /proc. */
-	static _Thread_local struct {
-		const void *addr;
-		size_t len;
-		int error;
-		unsigned int code;
-	} last;
-	struct mrw_cause cause = { .size = sizeof(cause) };
+	struct failure *last = &this_thread.failure;
 
-	if (failure_is_expected || the_process->off || is_a_question(request, error))
+	if (tests_for_a_feature(request, error))
 		return;
-	if (last.error && last.error == error && last.addr == request->addr &&
-	    last.len == request->len) {
-		cause.code = last.code;
-	} else {
-		find_cause(request, error, &cause);
-		if (is_probing(stack) && !is_shortage(cause.code))
-			return;
-		last = (typeof(last)){ request->addr, request->len, error, cause.code };
-	}
-	count_failure(stack, cause.code);
-	if (was_said(cause.code))
-		return;
-	undecided = (typeof(undecided)){ *request, error ?: EIO };
-	if (!stack->evicts_on_failure || !call_depth[stack->id] || !is_shortage(cause.code))
-		say_now(stack, &cause);
-}
-
-void end_of_attempts(const struct stack *stack, bool failed)
-{
-	int saved = errno;
-
-	if (undecided.error && failed)
-		say_now(stack, &(struct mrw_cause){ .size = sizeof(struct mrw_cause) });
-	undecided.error = 0;
-	errno = saved;
+	if (last->error != error || last->request.addr != request->addr ||
+	    last->request.len != request->len)
+		last->cause = MRW_CAUSE_NONE;
+	*last = (struct failure){ *request, stack->id, error ?: EIO, last->cause, true };
+	if (!this_thread.in_look_up)
+		settle_failure(true);
 }
 
 /* The driver does not say how much a queue needed, so a limit can only be the likely cause. */
@@ -180,20 +181,33 @@ static bool blame_cgroup(struct mrw_cause *cause)
 	return cause->code == MRW_CAUSE_RDMA_CGROUP && !(cause->flags & MRW_CAUSE_UNCERTAIN);
 }
 
-void explain_queue(const char *what, const void *caller, int error)
+void explain_queue(const struct stack *stack, const char *action, int error)
 {
 	struct mrw_cause cause = { .size = sizeof(cause) };
-	int saved = errno;
-	const struct stack *stack = stack_of_caller(caller);
 	bool blamed = false;
 
 	if (error == ENOMEM || error == EPERM)
 		blamed = blame_memlock(&cause, error, is_probing(stack));
 	else if (error == EAGAIN)
 		blamed = blame_cgroup(&cause);
-	if (blamed) {
-		count_failure(stack, cause.code);
-		say_once(stack, what, &cause);
-	}
-	errno = saved;
+	if (!blamed)
+		return;
+	room_note_shortage(cause.code);
+	if (count_failure(stack, cause.code))
+		say(stack, action, &cause);
+}
+
+bool explain_queue_size(const struct stack *stack, struct ibv_context *device, int entries)
+{
+	struct mrw_cause cause = { .size = sizeof(cause) };
+	struct ibv_device_attr attr;
+
+	if (ibv_query_device(device, &attr) || entries <= attr.max_cqe)
+		return false;
+	mrw_cause_set(&cause, MRW_CAUSE_BAD_ARGUMENT, EINVAL,
+		      "%d entries is more than the %d that %s allows; ask for fewer", entries,
+		      attr.max_cqe, ibv_get_device_name(device->device));
+	if (count_failure(stack, cause.code))
+		say(stack, "create a completion queue", &cause);
+	return true;
 }

@@ -3,19 +3,19 @@
 #ifndef ADAPTERS_VERBS_FAILURES_H
 #define ADAPTERS_VERBS_FAILURES_H
 
-#include "verbs/registrations.h"
+#include "common/stack.h"
 
-/* Set while a stack tries a registration that it can do without. */
-extern THREAD_LOCAL bool failure_is_expected;
-/* This thread's failures that letting go of other registrations could cure. */
-extern THREAD_LOCAL unsigned int shortages;
-
+/* During a look-up this only notes the failure, since the stack may try again and succeed. */
 void explain_registration(const struct stack *stack, const struct request *request, int error);
 
-/* A stack that evicts on failure leaves one of our wrappers. Only if it @failed is there a line. */
-void end_of_attempts(const struct stack *stack, bool failed);
+/* Did the failure that waits for the end of this look-up come from a shortage of room? */
+bool failure_was_shortage(void);
+/* The look-up in which a registration failed has ended. Only if it @failed too is there a line. */
+void settle_failure(bool failed);
 
-/* @what is such as "create a queue pair". It keeps errno, and speaks only of limits. */
-void explain_queue(const char *what, const void *caller, int error);
+/* @action is such as "create a queue pair". It speaks only of limits. */
+void explain_queue(const struct stack *stack, const char *action, int error);
+/* Returns whether the cause is that the device allows no completion queue of so many @entries. */
+bool explain_queue_size(const struct stack *stack, struct ibv_context *device, int entries);
 
 #endif /* ADAPTERS_VERBS_FAILURES_H */

@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: MIT
+/* Noticing that the same buffers are registered again and again, and saying why. */
 #include <stdlib.h>
 
-#include "common/reaper.h"
 #include "verbs/repeats.h"
-#include "verbs/room.h"
 
 #define REMEMBERED_RANGES 256
 /* A setting or a limit is worth a line at once. What a program does by design takes longer. */
@@ -35,18 +34,23 @@ static uint32_t count_repeat(const struct request *request)
 	return repeats;
 }
 
+/* The stack's own hooks may have been quicker than our event. */
+static bool has_changed(const struct registration *registration)
+{
+	return registration->coverage == CHANGED || !mrw_proof_holds(&registration->proof);
+}
+
 static bool blame_setting(const struct registration *registration)
 {
-	const struct stack *stack = registration->stack;
-	const char *variable;
+	const struct stack *stack = &stacks[registration->cache->stack];
+	const char *limit = load_relaxed(&the_process->room.tightest), *variable;
 
-	if (registration->let_go) {
-		stack_warn_node(stack, AGAIN "because they do not all fit under %s",
-				room_tightest_limit());
+	if (registration->dropped && limit && !has_changed(registration)) {
+		stack_warn_node(stack, AGAIN "because they do not all fit under %s", limit);
 		return true;
 	}
 	variable = first_variable_set(stack->switches) ?: first_variable_set(stack->limits);
-	if (!variable || registration->coverage == CHANGED)
+	if (!variable || has_changed(registration))
 		return false;
 	stack_warn_node(stack, AGAIN "probably because %s is '%.40s'; unset it", variable,
 			secure_getenv(variable));
@@ -55,13 +59,13 @@ static bool blame_setting(const struct registration *registration)
 
 static void blame_program(const struct registration *registration)
 {
-	const struct stack *stack = registration->stack;
+	const struct stack *stack = &stacks[registration->cache->stack];
 
-	if (registration->coverage == CHANGED)
+	if (has_changed(registration))
 		stack_warn_node(stack, AGAIN "because the program frees them in between; reuse "
 					     "them, or raise MALLOC_MMAP_THRESHOLD_ and "
 					     "MALLOC_TRIM_THRESHOLD_");
-	else if (stack == &plain_verbs)
+	else if (stack == VERBS)
 		stack_warn_node(stack, AGAIN "because the program deregisters them in between");
 	else
 		stack_warn_node(stack, AGAIN "because its cache is off or too small");
@@ -69,14 +73,15 @@ static void blame_program(const struct registration *registration)
 
 void note_repeat(const struct registration *registration)
 {
-	const struct stack *stack = registration->stack;
+	const struct stack *stack = &stacks[registration->cache->stack];
 	uint32_t repeats = count_repeat(&registration->request);
 
 	/* For memory without a watch, and for a cache that is off, there was a line. */
 	if ((repeats != REPEATS_BY_SETTING && repeats != REPEATS_BY_PROGRAM) ||
 	    load_relaxed(&said[stack->id]) || load_relaxed(&stack->uncached) ||
-	    the_process->settings.uncached || reaper_is_bait(registration->request.addr) ||
-	    (registration->coverage == UNWATCHED && stack->served))
+	    the_process->settings.uncached ||
+	    registration->request.addr == load_relaxed(&the_process->room.bait) ||
+	    (registration->coverage == UNWATCHED && load_relaxed(&stack->served)))
 		return;
 	if (!blame_setting(registration)) {
 		if (repeats != REPEATS_BY_PROGRAM)

@@ -1,4 +1,9 @@
 // SPDX-License-Identifier: MIT
+/*
+ * Writing the file of figures. Anybody may truncate it or fill its file system at any time, and a
+ * store into a mapping would then raise SIGBUS. So only system calls touch it.
+ */
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/magic.h>
@@ -8,10 +13,10 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
+#include <sys/uio.h>
 #include <time.h>
 #include <unistd.h>
 
-#include "base/compiler.h"
 #include "base/figures.h"
 #include "base/job.h"
 #include "base/settings.h"
@@ -27,6 +32,10 @@
  */
 #define MINUTE_MASK 0xffffffULL
 #define REMEMBERED_MINUTES 10
+
+#define FIRST_WRITES 64
+/* How long to wait for a process that holds the head of the file, and may have been stopped. */
+#define PATIENCE_MS 500
 
 _Static_assert(SLOT_SIZE == 2048, "no two processes write to one cache line");
 
@@ -47,7 +56,7 @@ const char *mrw_hooks_name(unsigned int hooks)
 void mrw_counters_add(struct mrw_counters *sum, const struct mrw_counters *more)
 {
 	for (size_t i = 0; i < sizeof(*sum) / sizeof(uint64_t); i++)
-		add_relaxed((uint64_t *)sum + i, ((const uint64_t *)more)[i]);
+		((uint64_t *)sum)[i] += ((const uint64_t *)more)[i];
 }
 
 uint64_t mrw_count_failures(const struct mrw_counters *counters)
@@ -76,23 +85,35 @@ static bool may_grow_file(void)
 	return !getrlimit(RLIMIT_FSIZE, &limit) && limit.rlim_cur >= FILE_SIZE;
 }
 
-/* Whatever will be written is allocated first: on a full tmpfs a store would raise SIGBUS. */
-static struct mrw_figures_file *map_file(int *fd)
+static bool lock_head(int fd, short type)
+{
+	return !fcntl(fd, F_OFD_SETLK, &(struct flock){ .l_type = type, .l_len = 1 });
+}
+
+/*
+ * Returns the descriptor, with the head of the file locked; or -1.
+ *
+ * A page of a tmpfs keeps the cgroup that allocated it from going away. So the first job allocates
+ * them all, and no later one is charged for any.
+ */
+static int open_file(void)
 {
 	char path[PATH_MAX];
-	void *file = MAP_FAILED;
+	int fd, patience = PATIENCE_MS;
 
 	snprintf(path, sizeof(path), "%s/" MRW_FIGURES_PREFIX "%u", mrw_state_dir(), geteuid());
-	*fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY, 0600);
-	if (*fd < 0)
-		return NULL;
-	if (is_ours(*fd) && may_grow_file() && !ftruncate(*fd, FILE_SIZE) &&
-	    !fallocate(*fd, 0, 0, HEAD_SIZE))
-		file = mmap(NULL, FILE_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, *fd, 0);
-	if (file != MAP_FAILED)
-		return file;
-	close(*fd);
-	return NULL;
+	fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY, 0600);
+	if (fd < 0)
+		return -1;
+	if (is_ours(fd) && may_grow_file()) {
+		while (!lock_head(fd, F_WRLCK) && errno == EAGAIN && --patience)
+			usleep(1000);
+		if (patience && (lseek(fd, 0, SEEK_END) == FILE_SIZE ||
+				 (!fallocate(fd, 0, 0, FILE_SIZE) && !ftruncate(fd, FILE_SIZE))))
+			return fd;
+	}
+	close(fd);
+	return -1;
 }
 
 static struct flock lock_of(unsigned int slot)
@@ -112,17 +133,31 @@ bool mrw_figures_slot_is_held(int fd, unsigned int slot)
 	return !fcntl(fd, F_OFD_GETLK, &lock) && lock.l_type != F_UNLCK;
 }
 
-static struct mrw_process_figures *lock_next_slot(struct mrw_figures_file *file, int fd)
-{
-	for (int tries = 0; tries < MRW_FIGURES_SLOTS; tries++) {
-		unsigned int slot = (add_relaxed(&file->slots_taken, 1) - 1) % MRW_FIGURES_SLOTS;
-		struct flock lock = lock_of(slot);
+#define READ(fd, what, offset) (pread(fd, what, sizeof(*(what)), offset) == sizeof(*(what)))
+#define WRITE(fd, what, offset) (pwrite(fd, what, sizeof(*(what)), offset) == sizeof(*(what)))
 
-		if (!fcntl(fd, F_OFD_SETLK, &lock))
-			return fallocate(fd, 0, lock.l_start, SLOT_SIZE) ? NULL :
-									   &file->slots[slot];
+/* Locks the next free slot, and moves its old counts into the totals. Returns its offset, or 0. */
+static off_t take_next_slot(int fd, const struct mrw_process_figures *figures)
+{
+	struct mrw_process_figures old;
+	struct mrw_figures_head head;
+
+	if (!READ(fd, &head, 0))
+		return 0;
+	for (int tries = 0; tries < MRW_FIGURES_SLOTS; tries++) {
+		struct flock lock = lock_of(head.slots_taken++ % MRW_FIGURES_SLOTS);
+
+		if (fcntl(fd, F_OFD_SETLK, &lock))
+			continue;
+		/* A reader that sees the head change reads again, so it changes before and after. */
+		if (!WRITE(fd, &head, 0) || !READ(fd, &old, lock.l_start) ||
+		    !WRITE(fd, figures, lock.l_start))
+			return 0;
+		for (int stack = 0; stack < MRW_STACKS; stack++)
+			mrw_counters_add(&head.totals[stack], &old.stacks[stack].counters);
+		return WRITE(fd, &head, 0) ? lock.l_start : 0;
 	}
-	return NULL;
+	return 0;
 }
 
 /* A mapping keeps the open file, and with it the lock. On overlayfs it keeps the layer's instead. */
@@ -133,42 +168,66 @@ static bool mapping_keeps_lock(int fd)
 	return !fstatfs(fd, &filesystem) && filesystem.f_type != OVERLAYFS_SUPER_MAGIC;
 }
 
-struct mrw_process_figures *mrw_figures_claim(void)
+void mrw_figures_claim(struct mrw_figures_writer *writer, const struct mrw_process_figures *figures)
 {
-	struct mrw_process_figures *slot = NULL;
-	int fd;
-	struct mrw_figures_file *file = map_file(&fd);
+	int fd = open_file();
+	off_t slot = fd < 0 ? 0 : take_next_slot(fd, figures);
+	char *file = slot ? mmap(NULL, FILE_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0) :
+			    MAP_FAILED;
 
-	if (!file)
-		return NULL;
-	if (!madvise(file, FILE_SIZE, MADV_DONTFORK))
-		slot = lock_next_slot(file, fd);
-	if (!slot || mapping_keeps_lock(fd))
+	*writer = (struct mrw_figures_writer){ .pid = getpid() };
+	if (fd < 0)
+		return;
+	lock_head(fd, F_UNLCK);
+	if (file != MAP_FAILED && !madvise(file, FILE_SIZE, MADV_DONTFORK))
+		writer->slot = file + slot;
+	if (!writer->slot || mapping_keeps_lock(fd))
 		close(fd);
-	if (!slot) {
-		munmap(file, FILE_SIZE);
-		return NULL;
-	}
-	for (int stack = 0; stack < MRW_STACKS; stack++)
-		mrw_counters_add(&file->totals[stack], &slot->stacks[stack].counters);
-	return memset(slot, 0, SLOT_SIZE);
+}
+
+/* This needs no descriptor, whose number a program that closes them all could give to its own file. */
+void mrw_figures_write(const struct mrw_figures_writer *writer,
+		       const struct mrw_process_figures *figures)
+{
+	int saved = errno;
+
+	if (writer->slot)
+		process_vm_writev(writer->pid, &(struct iovec){ (void *)figures, SLOT_SIZE }, 1,
+				  &(struct iovec){ writer->slot, SLOT_SIZE }, 1, 0);
+	errno = saved;
+}
+
+bool mrw_figures_are_due(struct mrw_figures_writer *writer)
+{
+	struct timespec now;
+
+	if (writer->writes < FIRST_WRITES)
+		return ++writer->writes;
+	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+	if (now.tv_nsec == writer->last_tick)
+		return false;
+	writer->last_tick = now.tv_nsec;
+	return true;
 }
 
 bool mrw_first_on_node(uint64_t line_hash)
 {
-	uint64_t hash, before, minute = time(NULL) / 60 & MINUTE_MASK;
+	uint64_t hash, before, now, minute = time(NULL) / 60 & MINUTE_MASK;
+	int fd = open_file();
 	char launch[256];
-	int fd;
-	struct mrw_figures_file *file = map_file(&fd);
+	off_t offset;
+	bool known;
 
-	if (!file)
+	if (fd < 0)
 		return true;
 	mrw_launch_name(launch, sizeof(launch));
 	hash = mrw_hash_text(launch) ^ line_hash;
-	before = __atomic_exchange_n(&file->lines[hash % MRW_FIGURES_LINES],
-				     (hash & ~MINUTE_MASK) | minute, __ATOMIC_RELAXED);
-	munmap(file, FILE_SIZE);
+	now = (hash & ~MINUTE_MASK) | minute;
+	offset = offsetof(struct mrw_figures_file, lines) + hash % MRW_FIGURES_LINES * sizeof(now);
+	known = READ(fd, &before, offset) && WRITE(fd, &now, offset);
+	/* A child that was forked meanwhile would keep the lock. */
+	lock_head(fd, F_UNLCK);
 	close(fd);
-	return (before ^ hash) & ~MINUTE_MASK ||
+	return !known || (before ^ hash) & ~MINUTE_MASK ||
 	       ((minute + 1 - before) & MINUTE_MASK) > REMEMBERED_MINUTES;
 }

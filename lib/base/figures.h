@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The figures of programs under "mrwatch run": one file for each user and node, in
- * MRWATCH_STATE_DIR. A process counts straight into a slot of it, so the figures are live and
- * outlast a kill. It holds a lock on its slot's first byte for as long as it runs. Slots are
+ * MRWATCH_STATE_DIR. A process copies its figures into a slot of it as they change, so they are
+ * live and outlast a kill. It holds a lock on its slot's first byte for as long as it runs. Slots are
  * reused in turn, and what they held is added to the totals.
  *
  * The user can write anything there, so a reader trusts nothing. A change of layout takes a
@@ -11,9 +11,11 @@
 #ifndef MRW_FIGURES_H
 #define MRW_FIGURES_H
 
+#include <sys/types.h>
+
 #include <mrwatch/base.h>
 
-#define MRW_FIGURES_PREFIX "mrwatch-1-"
+#define MRW_FIGURES_PREFIX "mrwatch-2-"
 #define MRW_FIGURES_SLOTS 1024
 #define MRW_FIGURES_CAUSES 32
 #define MRW_FIGURES_LINES 512
@@ -45,14 +47,18 @@ struct mrw_counters {
 	uint64_t failures[MRW_FIGURES_CAUSES]; /* by enum mrw_cause_code */
 };
 
-struct mrw_stack_figures {
-	struct mrw_counters counters;
-	uint64_t pinned;
-	uint64_t peak_pinned;
+struct mrw_stack_state {
 	uint8_t hooks;
 	uint8_t counts_hits;
 	char version[22];
 	char reason[136];
+};
+
+struct mrw_stack_figures {
+	struct mrw_counters counters;
+	uint64_t pinned;
+	uint64_t peak_pinned;
+	struct mrw_stack_state state;
 };
 
 struct mrw_process_figures {
@@ -65,9 +71,14 @@ struct mrw_process_figures {
 	struct mrw_stack_figures stacks[MRW_STACKS];
 };
 
-struct mrw_figures_file {
+struct mrw_figures_head {
 	uint64_t slots_taken;
 	struct mrw_counters totals[MRW_STACKS]; /* of processes whose slots have been reused */
+};
+
+/* A writer locks the first byte while it changes the head or the lines. */
+struct mrw_figures_file {
+	struct mrw_figures_head head;
 	uint64_t lines[MRW_FIGURES_LINES];
 	struct mrw_process_figures slots[MRW_FIGURES_SLOTS] __attribute__((aligned(2048)));
 };
@@ -79,8 +90,22 @@ const char *mrw_hooks_name(unsigned int hooks);
 void mrw_counters_add(struct mrw_counters *sum, const struct mrw_counters *more);
 uint64_t mrw_count_failures(const struct mrw_counters *counters);
 
-/* A zeroed slot that is the caller's until it ends, and absent in its children. Or NULL. */
-struct mrw_process_figures *mrw_figures_claim(void);
+/* A process's hold on a slot. It lasts until the process ends, and its children lack it. */
+struct mrw_figures_writer {
+	void *slot; /* NULL if it has none. The file may be cut short, so never touch this memory */
+	pid_t pid;
+	unsigned int writes;
+	long last_tick;
+};
+
+/* Takes a slot, if the file allows, and writes @figures there. */
+void mrw_figures_claim(struct mrw_figures_writer *writer,
+		       const struct mrw_process_figures *figures);
+void mrw_figures_write(const struct mrw_figures_writer *writer,
+		       const struct mrw_process_figures *figures);
+/* A write is a system call. After the first few, one is due only in each tick of the clock. */
+bool mrw_figures_are_due(struct mrw_figures_writer *writer);
+
 bool mrw_figures_slot_is_held(int fd, unsigned int slot);
 
 /* False if a process of this launch has lately asked about the same @line_hash on this node. */

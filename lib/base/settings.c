@@ -155,12 +155,6 @@ static const char *device_path(void)
 	return value_of("MRWATCH_DEVICE") ?: MRWATCH_DEVICE_PATH;
 }
 
-bool mrw_hooks_may_be_replaced(void)
-{
-	return !is_on("MRWATCH_KEEP_HOOKS") && !mrw_is_switched_off() &&
-	       !access(device_path(), R_OK | W_OK);
-}
-
 static void read_max_bytes(struct mrw_settings *settings)
 {
 	const char *name = "MRWATCH_MAX_BYTES";

@@ -37,7 +37,5 @@ bool mrw_parse_status(const char *text, int *status);
 const char *mrw_state_dir(void);
 bool mrw_report_is_wanted(void);
 bool mrw_is_switched_off(void);
-/* Not MRWATCH_KEEP_HOOKS or MRWATCH_OFF, and the device is there. */
-bool mrw_hooks_may_be_replaced(void);
 
 #endif /* MRW_SETTINGS_H */

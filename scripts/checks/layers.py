@@ -23,6 +23,8 @@ USER = [
     ["lib/cache/", "include/mrwatch/cache.h", "include/mrwatch/backend.h"],
     ["lib/verbs/", "include/mrwatch/verbs.h"],
     ["adapters/common/", "adapters/preload."],
+    ["adapters/registrations/"],
+    ["adapters/entries/"],
     ["adapters/verbs/"],
     ["include/mrwatch/libfabric.h"],
     ["adapters/*/"],

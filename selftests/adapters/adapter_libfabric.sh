@@ -18,8 +18,14 @@ measure "$probe-linked" open attach steady close
 check a_late_call_changes_nothing holds "attach_error == $EBUSY && $CACHED"
 check a_late_call_says_so said 1 "$WHO warning: libfabric .*: runs as without mrwatch: another"
 
-check_added unknown_version libfabric "version is not known" \
-	"${PRELOADING[@]}" "$PROGRAMS/future-libfabric.so" "$probe" open
+measure mrwatch run -- "${PRELOADING[@]}" "$PROGRAMS/future-libfabric.so" "$probe" open changes steady
+check an_unknown_version_is_coherent_and_hits holds "changes_stale == 0 && $CACHED && lines == 0"
+
+check_added chosen_hooks libfabric FI_MR_CACHE_MONITOR env FI_MR_CACHE_MONITOR=memhooks "$probe" open
+check_uncached chosen_hooks_by_request libfabric MRWATCH_MODE \
+	env FI_MR_CACHE_MONITOR=memhooks MRWATCH_MODE=uncached "$probe" open
+check_left_alone chosen_userfaultfd 'libfabric .*: runs as without mrwatch: its userfaultfd monitor' \
+	env FI_MR_CACHE_MONITOR=userfaultfd "$probe" open
 
 measure mrwatch run -- env -u FI_PROVIDER FI_PROVIDER_PATH="$PROGRAMS" "$probe" plug_in
 check a_separate_provider_says_so said 1 "libfabric.*: runs as without mrwatch: .* library of its own"
@@ -35,13 +41,12 @@ check the_user_may_turn_the_cache_off holds "$UNCACHED && lines == 1"
 measure mrwatch run -- "$probe" open need_monitor
 check such_a_provider_gets_ours holds 'lines == 0'
 touch /dev/hfi1_1
-check_left_alone omni_path 'libfabric .*: runs as without mrwatch: the Omni-Path' \
-	"$probe" open need_monitor
+check_added omni_path libfabric Omni-Path "$probe" open need_monitor
 rm /dev/hfi1_1
 
 touch /dev/cxi0
 measure mrwatch run --report -- "$probe" open
-check old_slingshot_is_declined said 1 'libfabric (1\.[0-9]+|2\.0): inactive: .*Slingshot|libfabric 2\.[1-9]: active'
+check old_slingshot_is_declined said 1 'libfabric (1\.[0-9]+|2\.[06]): .*hooks=added.*Slingshot|libfabric 2\.[1-5]: .*replaced'
 rm /dev/cxi0
 
 check_left_alone static 'libfabric: runs as without mrwatch: .*statically linked into libfabric-static' \

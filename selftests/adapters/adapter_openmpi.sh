@@ -20,7 +20,6 @@ check success_is_silent said 0 "$WHO"
 measure mrwatch run -- env OMPI_MCA_opal_leave_pinned=0 "$probe" "$opal" create steady
 check the_user_may_turn_the_cache_off holds "$UNCACHED"
 
-check_added unknown_version openmpi "version is not known" \
+check_added unknown_version openmpi "" \
 	"$probe" "$(unknown_release "$opal")/${opal##*/}" create
-check_added unseen_cache openmpi "does not see" "$probe" "$opal" create_unseen create
 finish

@@ -46,10 +46,10 @@ static void print_stack(const struct record *record, enum mrw_stack_id id)
 
 	json_open(NULL, '{');
 	json_string("stack", mrw_stack_name(id));
-	print_text_or_null("version", stack->version);
+	print_text_or_null("version", stack->state.version);
 	json_string("hooks", hooks_text(record, id));
-	print_text_or_null("reason", stack->reason);
-	print_counters(&stack->counters, stack->counts_hits);
+	print_text_or_null("reason", stack->state.reason);
+	print_counters(&stack->counters, stack->state.counts_hits);
 	json_number("pinned_bytes", stack->pinned);
 	json_number("peak_pinned_bytes", stack->peak_pinned);
 	json_close('}');

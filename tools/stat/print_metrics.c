@@ -80,12 +80,12 @@ static void print_failures(const struct sample *sample)
 
 static bool keeps_stock_hooks(const struct mrw_stack_figures *stack)
 {
-	return stack->hooks == MRW_HOOKS_STOCK;
+	return stack->state.hooks == MRW_HOOKS_STOCK;
 }
 
 static bool never_hits(const struct mrw_stack_figures *stack)
 {
-	return stack->counts_hits && !stack->counters.hits &&
+	return stack->state.counts_hits && !stack->counters.hits &&
 	       stack->counters.registrations >= REGISTRATIONS_TO_WARM_UP;
 }
 

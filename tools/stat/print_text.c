@@ -107,11 +107,11 @@ static void print_stack(const struct record *record, enum mrw_stack_id id, int j
 	printf("%7d %-7s %-*s %5s %-9s %-8s", figures->pid, fate_name(record->fate), job_width,
 	       or_dash(figures->job), or_dash(figures->rank), mrw_stack_name(id),
 	       hooks_text(record, id));
-	print_counters(&stack->counters, stack->counts_hits, stack->pinned);
+	print_counters(&stack->counters, stack->state.counts_hits, stack->pinned);
 	printf(" %11s %s\n", mrw_size_text(stack->peak_pinned), figures->name);
-	if (*stack->reason)
-		printf(INDENT "%s%s%s: %s\n", mrw_stack_name(id), *stack->version ? " " : "",
-		       stack->version, stack->reason);
+	if (*stack->state.reason)
+		printf(INDENT "%s%s%s: %s\n", mrw_stack_name(id), *stack->state.version ? " " : "",
+		       stack->state.version, stack->state.reason);
 	print_failures(&stack->counters);
 }
 

@@ -39,13 +39,13 @@ bool stack_was_used(const struct mrw_stack_figures *stack)
 {
 	static const struct mrw_counters nothing;
 
-	return stack->hooks != MRW_HOOKS_UNUSED || stack->peak_pinned ||
+	return stack->state.hooks != MRW_HOOKS_UNUSED || stack->peak_pinned ||
 	       memcmp(&stack->counters, &nothing, sizeof(nothing)) != 0;
 }
 
 const char *hooks_text(const struct record *record, enum mrw_stack_id stack)
 {
-	unsigned int hooks = record->figures.stacks[stack].hooks;
+	unsigned int hooks = record->figures.stacks[stack].state.hooks;
 
 	if (stack == MRW_STACK_VERBS && hooks == MRW_HOOKS_UNUSED)
 		return "none";
@@ -92,8 +92,8 @@ static void clean_figures(struct mrw_process_figures *figures)
 		stack->counters = clean;
 		stack->pinned = MIN(stack->pinned, MAX_FIGURE);
 		stack->peak_pinned = MIN(stack->peak_pinned, MAX_FIGURE);
-		clean_text(stack->version);
-		clean_text(stack->reason);
+		clean_text(stack->state.version);
+		clean_text(stack->state.reason);
 	}
 }
 
@@ -140,7 +140,7 @@ static bool copy_file(int fd, struct copy *copy)
 static void add_records(struct records *records, struct copy *copy, uid_t uid, bool with_exited)
 {
 	for (int id = 0; id < MRW_STACKS; id++)
-		add_counters(&records->totals[id], &copy->file.totals[id]);
+		add_counters(&records->totals[id], &copy->file.head.totals[id]);
 	for (unsigned int i = 0; i < MRW_FIGURES_SLOTS; i++) {
 		struct mrw_process_figures *slot = &copy->file.slots[i];
 		enum fate fate = copy->held[i] ? RUNNING : slot->exited ? EXITED : KILLED;

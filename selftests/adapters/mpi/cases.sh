@@ -34,7 +34,7 @@ check_cases() {
 
 	measure env ASAN_OPTIONS=detect_leaks=0 "${launcher[@]}" mrwatch run --report -- \
 		"$workloads-asan" reuse churn
-	check a_sanitized_program_runs active 2 ucx replaced
+	check a_sanitized_program_runs active 2 ucx added
 	# Of 90 transfers on each rank, 45 are from new memory.
 	check a_sanitized_program_hits holds 'kernel < 2 * (45 + 20)'
 

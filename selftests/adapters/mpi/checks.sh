@@ -24,6 +24,11 @@ active() {
 	said "$1" "$WHO $2 [0-9.]+: active: watched=[1-9][0-9]* invalidated=[1-9].* hooks=$3"
 }
 
+# hooks_of ADAPTER: what becomes of them by default.
+hooks_of() {
+	if [ "$1" = libfabric ]; then echo replaced; else echo added; fi
+}
+
 # check_mpi SOURCE MPI TRANSPORT inside|around PART...
 check_mpi() {
 	local name=$1_$2_$3_$4 part corrupts=1
@@ -40,19 +45,23 @@ check_mpi() {
 		measure mrwatch run --report -- "${launcher[@]}" "$program" "${@:5}"
 	fi
 	echo "# $results"
-	check_mpi_results "$name" replaced
-	check "${name}_leaves_libc_alone" holds 'patched == 0'
+	check_mpi_results "$name" "$(hooks_of "$adapter")"
+	# libfabric needs no hooks once it has our monitor, and MPICH has none of its own.
+	if [ "$2 $3" = "mpich libfabric" ]; then
+		check "${name}_leaves_libc_alone" holds 'patched == 0'
+	else
+		check "${name}_keeps_its_hooks" holds 'patched > 0'
+	fi
 	[ -n "${EVERY_MODE-}" ] || return 0
 
 	measure "${launcher[@]}" mrwatch run --report --keep-hooks -- "$program" "${@:5}"
 	check_mpi_results "${name}_keeping_hooks" added
-	# MPICH has no hooks of its own, and libfabric takes only one monitor.
-	[ "$2 $3" = "mpich libfabric" ] || check "${name}_keeps_its_hooks" holds 'patched > 0'
+	check "${name}_keeping_hooks_has_them" holds 'patched > 0'
 
 	pose_as_unknown "$program"
 	measure "${launcher[@]}" mrwatch run --report -- "${unknown[@]}" "$program" "${@:5}"
 	umount "${altered[@]}"
-	check_mpi_results "${name}_as_unknown" 'added.*version is not known'
+	check_mpi_results "${name}_as_unknown" "$(hooks_of "$adapter")"
 }
 
 # check_mpi_results NAME HOOKS
@@ -92,20 +101,21 @@ check_probe() {
 	check "$1_hits" holds "$CACHED"
 	check "$1_hits_without_a_system_call" holds 'hit_system_calls == 0'
 	check "$1_ignores_neighbours" holds 'neighbours_registrations == 0'
-	check "$1_leaves_libc_alone" holds 'count_patched == 0'
-	check "$1_reports" active 1 "$2" replaced
+	check "$1_has_hooks_unless_replaced" holds \
+		"(count_patched > 0) == $([ "$(hooks_of "$2")" = added ] && echo 1 || echo 0)"
+	check "$1_reports" active 1 "$2" "$(hooks_of "$2")"
 
 	measure mrwatch run -- "${@:3}" child
 	check "$1_caches_in_a_child" holds "child_registrations < $REPEATS / 4"
 	check "$1_child_leaves_the_parents_keys" holds 'child_harmed == 0'
-
-	check_added "$1_keeping_hooks" "$2" --keep-hooks env MRWATCH_KEEP_HOOKS=1 "${@:3}"
 }
 
 # check_libfabric NAME COMMAND...: with the verbs layer, and then with late watches.
 check_libfabric() {
 	local how wrapper
 	check_probe "$1" libfabric "${@:2}" open
+	check_added "$1_keeping_hooks" libfabric --keep-hooks \
+		env MRWATCH_KEEP_HOOKS=1 "${@:2}" open
 	for how in early late; do
 		wrapper=(mrwatch run -- env)
 		[ $how = early ] || wrapper=(env LD_PRELOAD="$MRW_BUILD/lib/libmrwatch-libfabric.so.0")
@@ -122,7 +132,7 @@ check_libfabric() {
 check_added() {
 	measure mrwatch run --report -- "${@:4}" changes steady
 	check "$1_is_coherent_and_hits" holds "changes_stale == 0 && $CACHED"
-	check "$1_reports_why" active 1 "$2" "added.*\\(.*$3"
+	check "$1_reports_why" active 1 "$2" "added${3:+.*\\(.*$3}"
 	check "$1_gives_no_warning" said 0 warning:
 }
 
@@ -163,23 +173,17 @@ check_fail_safe() {
 	check_left_alone no_module 'the stacks keep their own hooks: /nonexistent' \
 		env MRWATCH_DEVICE=/nonexistent "$@"
 	check_uncached by_request "$adapter" MRWATCH_MODE env MRWATCH_MODE=uncached "$@"
-
-	# What "mrwatch run --print-env" gave in the first release may be in a job script.
-	measure env FI_MR_CACHE_MONITOR=disabled UCX_MEM_MMAP_HOOK_MODE=none OMPI_MCA_memory=^patcher \
-		LD_PRELOAD="$(echo "$MRW_BUILD"/lib/libmrwatch-{libfabric,ucx,openmpi}.so.0)" \
-		"$@" changes steady
-	check the_first_releases_settings_work holds "changes_stale == 0 && $CACHED && lines == 0"
 }
 
-# check_device_memory ADAPTER COMMAND...: the stack caches it as stock, and gets its hooks back.
+# check_device_memory ADAPTER COMMAND...: the stack caches it as stock.
 check_device_memory() {
 	measure "${@:2}" device
 	keep_as_stock
 	measure mrwatch run --report -- "${@:2}" device changes count
 	check device_memory_is_cached_as_stock holds \
 		'device_registrations == stock_device_registrations && device_registrations == 1'
-	check device_memory_brings_the_hooks_back holds 'count_patched > 0 && changes_stale == 0'
-	check device_memory_is_reported active 1 "$1" 'added.*GPU'
+	check host_memory_beside_it_is_coherent holds 'count_patched > 0 && changes_stale == 0'
+	check device_memory_is_no_unwatched_memory said 1 "$WHO $1 .*: active: .* unwatched=0 "
 }
 
 # alter_library FILE OLD NEW: prints the folder of a copy in which a string is replaced.

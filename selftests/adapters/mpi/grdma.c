@@ -7,11 +7,13 @@
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
-#include "../../../adapters/openmpi/layouts.h"
 #include "support/process.h"
 #include "support/registrations.h"
 #include "support/wire.h"
+#include "grdma_layouts.h"
 #include "probe.h"
 
 #define BYTES (2 * PAGE)
@@ -51,8 +53,9 @@ static int deregister_mem(void *reg_data, struct opal_registration *reg)
 	return ibv_dereg_mr(*mr_of(reg));
 }
 
-static void create_with(create_fn *create)
+static void create(void)
 {
+	create_fn *create_module = symbol("mca_rcache_base_module_create");
 	struct resources resources = {
 		.cache_name = "probe",
 		.reg_data = wire.pd,
@@ -61,19 +64,8 @@ static void create_with(create_fn *create)
 		.deregister_mem = deregister_mem,
 	};
 
-	module = create("grdma", NULL, &resources);
+	module = create_module("grdma", NULL, &resources);
 	need(module);
-}
-
-static void create(void)
-{
-	create_with(dlsym(RTLD_DEFAULT, "mca_rcache_base_module_create"));
-}
-
-/* As a transport built into a library that binds its own calls would. */
-static void create_unseen(void)
-{
-	create_with(symbol("mca_rcache_base_module_create"));
 }
 
 static void destroy(void)
@@ -136,13 +128,13 @@ static void busy(void)
 	module->put(module, held);
 }
 
-/* This makes the watch suspect, though no page moves. */
+/* This makes the watch suspect, though no page moves. Through libc, the hooks would drop it. */
 static void apparent(void)
 {
 	void *buffer = new_buffer(BYTES);
 
 	use(buffer, 1);
-	need(!madvise(buffer, BYTES, MADV_FREE));
+	need(!syscall(SYS_madvise, buffer, BYTES, MADV_FREE));
 	fill_fresh(buffer, BYTES);
 	print_result("registrations", use(buffer, 1));
 	print_result("stale", is_stale(buffer));
@@ -153,7 +145,7 @@ static void steady(void)
 	print_result("registrations", use(new_buffer(BYTES), REPEATS));
 }
 
-/* A changed buffer is released by a look-up of any other. */
+/* A look-up of any other buffer drops a changed one, and grdma releases it at the next. */
 static void release(void)
 {
 	void *buffer = new_buffer(BYTES);
@@ -163,7 +155,7 @@ static void release(void)
 	use(buffer, 1);
 	before = deregistrations();
 	replace_pages(buffer, BYTES, 0);
-	use(shared_buffer, 1);
+	use(shared_buffer, 2);
 	print_result("deregistrations", deregistrations() - before);
 }
 
@@ -235,7 +227,6 @@ int main(int argc, char **argv)
 {
 	static const struct scenario scenarios[] = {
 		{ "create", create },
-		{ "create_unseen", create_unseen },
 		{ "destroy", destroy },
 		{ "changes", changes },
 		{ "steady", steady },

@@ -96,9 +96,9 @@ check_settings() {
 	check "$2_names_the_variable_that_stops_it" said 1 "again and again.* ${off%=*} is '${off#*=}'"
 }
 
-# ranks_shown STATE: how many ranks "mrwatch stat" shows so, with their stack replaced and in use.
+# ranks_shown STATE: how many ranks "mrwatch stat" shows so, with their stack served and in use.
 ranks_shown() {
-	mrwatch stat | tee /dev/stderr | grep -cE " $1 .* $adapter +replaced +[1-9]"
+	mrwatch stat | tee /dev/stderr | grep -cE " $1 .* $adapter +$(hooks_of "$adapter") +[1-9]"
 }
 
 # check_stat SOURCE TRANSPORT

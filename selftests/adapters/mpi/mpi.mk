@@ -101,10 +101,10 @@ endef
 
 LIBFABRICS := libfabric-1.15.2 libfabric-1.22.0 $(addprefix libfabric1-,2.0.0 2.1.0 2.3.1 2.6.0)
 UCXS := $(addprefix ucx-,1.12.1 1.14.1 1.15.0 1.16.0 1.17.0 1.18.1 1.19.1 1.20.1 1.22.0)
-OPENMPIS := $(addprefix openmpi-,$(shell grep -oE '"[0-9.]+"' $(TOP)/adapters/openmpi/layouts.h | tr -d '"'))
+OPENMPIS := $(addprefix openmpi-,4.1.2 4.1.6 5.0.3 5.0.8 5.0.11)
 RELEASES := $(LIBFABRICS) $(UCXS) $(OPENMPIS)
 
-$(MPI)/releases: $(RELEASES:%=$(MPI)/conda/%/.complete) adapters/mpi/mpi.mk $(TOP)/adapters/openmpi/layouts.h
+$(MPI)/releases: $(RELEASES:%=$(MPI)/conda/%/.complete) adapters/mpi/mpi.mk
 	$(Q)printf '%s\n' $(RELEASES) >$@
 
 $(call needs,adapters/adapter_mpi.sh,reuse-openmpi reuse-mpich future-libfabric.so)

@@ -23,11 +23,17 @@
 #include "support/process.h"
 #include "support/rng.h"
 
-static struct mrw_process_figures *become_rank(int rank)
-{
-	struct mrw_process_figures *figures = mrw_figures_claim();
+static struct mrw_process_figures own, *const figures = &own;
+static struct mrw_figures_writer writer;
 
-	REQUIRE(figures);
+static void claim(void)
+{
+	mrw_figures_claim(&writer, figures);
+	REQUIRE(writer.slot);
+}
+
+static void become_rank(int rank)
+{
 	figures->stacks[MRW_STACK_UCX] = (struct mrw_stack_figures){
 		.counters = { .registrations = 17,
 			      .watched = 16,
@@ -36,11 +42,9 @@ static struct mrw_process_figures *become_rank(int rank)
 			      .hits = 900 },
 		.pinned = 3 << 20,
 		.peak_pinned = 7 << 20,
-		.hooks = MRW_HOOKS_REPLACED,
-		.counts_hits = true,
-		.version = "1.22.0",
+		.state = { .hooks = MRW_HOOKS_REPLACED, .counts_hits = true, .version = "1.22.0" },
 	};
-	figures->stacks[MRW_STACK_OPENMPI] = (struct mrw_stack_figures){
+	figures->stacks[MRW_STACK_OPENMPI].state = (struct mrw_stack_state){
 		.hooks = MRW_HOOKS_STOCK,
 		.version = "9.9",
 		.reason = "the release is \"unknown\"",
@@ -52,7 +56,7 @@ static struct mrw_process_figures *become_rank(int rank)
 	snprintf(figures->rank, sizeof(figures->rank), "%d", rank);
 	figures->started = time(NULL);
 	figures->pid = getpid();
-	return figures;
+	claim();
 }
 
 static void end_ranks(int count, bool by_signal)
@@ -61,7 +65,9 @@ static void end_ranks(int count, bool by_signal)
 		pid_t child = fork();
 
 		if (!child) {
-			become_rank(rank)->exited = !by_signal;
+			become_rank(rank);
+			figures->exited = !by_signal;
+			mrw_figures_write(&writer, figures);
 			if (by_signal)
 				raise(SIGKILL);
 			_exit(0);
@@ -88,33 +94,33 @@ static void start_rank(int rank)
 	close(ready[0]);
 }
 
-static void serve(struct mrw_process_figures *figures)
+static void serve(void)
 {
 	struct mrw_stack_figures *libfabric = &figures->stacks[MRW_STACK_LIBFABRIC];
 	char line[16];
 
 	while (dprintf(STDOUT_FILENO, "%d\n", getpid()) > 0 && fgets(line, sizeof(line), stdin)) {
-		libfabric->hooks = MRW_HOOKS_ADDED;
-		libfabric->counts_hits = true;
+		libfabric->state.hooks = MRW_HOOKS_ADDED;
+		libfabric->state.counts_hits = true;
 		libfabric->counters.registrations += 1000;
+		mrw_figures_write(&writer, figures);
 	}
 	figures->exited = true;
+	mrw_figures_write(&writer, figures);
 }
 
 /* No text is terminated, every number is huge, and no enum is in its range. */
-static struct mrw_process_figures *become_hostile(pid_t pid)
+static void become_hostile(pid_t pid)
 {
 	static const char wild[] = "\033[2J\n\"\\\xff\xc2\x9b\xe2\x80\xae";
-	struct mrw_process_figures *figures = mrw_figures_claim();
 
-	REQUIRE(figures);
 	for (size_t i = 0; i < sizeof(*figures); i++)
 		((char *)figures)[i] = wild[i % strlen(wild)];
 	for (int stack = 0; stack < MRW_STACKS; stack++)
 		memset(&figures->stacks[stack].counters, 0xff, sizeof(struct mrw_counters));
 	figures->started = -1;
 	figures->pid = pid;
-	return figures;
+	claim();
 }
 
 static void print_noise(uint64_t seed)
@@ -135,9 +141,11 @@ int main(int argc, char **argv)
 	if (!strcmp(argv[1], "run")) {
 		for (int rank = 1; rank < number; rank++)
 			start_rank(rank);
-		serve(become_rank(0));
+		become_rank(0);
+		serve();
 	} else if (!strcmp(argv[1], "hostile")) {
-		serve(become_hostile(number));
+		become_hostile(number);
+		serve();
 	} else if (!strcmp(argv[1], "noise")) {
 		print_noise(number);
 	} else {

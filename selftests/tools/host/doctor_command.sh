@@ -90,7 +90,7 @@ check new_tmpdir says '!tmpdir' -- env TMPDIR="$WORK/new/folder" mrwatch doctor 
 check impossible_tmpdir says 'tmpdir unwritable' -- env TMPDIR="$WORK/link/x" mrwatch doctor --brief
 check missing_state_folder says 'figures unwritable' -- env MRWATCH_STATE_DIR=/no/such mrwatch doctor --brief
 check empty_state_folder says '!figures' -- env MRWATCH_STATE_DIR="$WORK" mrwatch doctor --brief
-mkfifo "$WORK/mrwatch-1-$EUID"
+mkfifo "$WORK/mrwatch-2-$EUID"
 check taken_state_file says 'figures foreign-file' -- env MRWATCH_STATE_DIR="$WORK" mrwatch doctor --brief
 
 check both_at_once reads unlimited unlimited '* - memlock unlimited\n'

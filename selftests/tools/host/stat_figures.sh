@@ -9,7 +9,7 @@ PATH=$(dirname "$0")/../../../bin:$(dirname "$0")/../helpers:$PATH
 WORK=$(mktemp -d)
 trap 'rm -rf "$WORK"' EXIT
 export MRWATCH_STATE_DIR=$WORK/state
-FILE=$MRWATCH_STATE_DIR/mrwatch-1-$EUID
+FILE=$MRWATCH_STATE_DIR/mrwatch-2-$EUID
 
 afresh() {
 	rm -rf "$MRWATCH_STATE_DIR" && mkdir "$MRWATCH_STATE_DIR"
@@ -158,12 +158,12 @@ afresh && ln -s "$GOOD" "$FILE"
 check symbolic_link ignores 'not a regular file'
 afresh && ln "$GOOD" "$FILE"
 check hard_link ignores 'another name'
-afresh && cp -p "$GOOD" "$MRWATCH_STATE_DIR/mrwatch-1-$((EUID + 1))"
+afresh && cp -p "$GOOD" "$MRWATCH_STATE_DIR/mrwatch-2-$((EUID + 1))"
 check name_of_another_user ignores 'not named after its owner'
-afresh && cp -p "$GOOD" "$MRWATCH_STATE_DIR/mrwatch-1-0$EUID"
+afresh && cp -p "$GOOD" "$MRWATCH_STATE_DIR/mrwatch-2-0$EUID"
 check second_spelling_of_the_uid ignores 'not named after its owner'
-afresh && touch "$MRWATCH_STATE_DIR/mrwatch-1-"$'\033[2J'{1..50}
-check flood_of_hostile_names test "$(mrwatch stat 2>&1 | grep -c 'mrwatch-1-?\[2J')" = 10
+afresh && touch "$MRWATCH_STATE_DIR/mrwatch-2-"$'\033[2J'{1..50}
+check flood_of_hostile_names test "$(mrwatch stat 2>&1 | grep -c 'mrwatch-2-?\[2J')" = 10
 
 survives_truncation() {
 	local status

@@ -38,7 +38,7 @@ check empty_node accepts
 figures kill 2
 check after_a_job accepts
 check control refuses s/registrations_total/registrations/
-figures noise 1 >"$work/mrwatch-1-$EUID"
+figures noise 1 >"$work/mrwatch-2-$EUID"
 check after_noise accepts
 
 FAILURES='mrwatch_registration_failures_total{stack="ucx",cause="hole"}'

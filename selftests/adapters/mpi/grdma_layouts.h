@@ -1,15 +1,10 @@
-/* SPDX-License-Identifier: MIT */
-/* The private parts of Open MPI that the adapter leans on, and the releases that have them. */
-#ifndef ADAPTERS_OPENMPI_LAYOUTS_H
-#define ADAPTERS_OPENMPI_LAYOUTS_H
+/* SPDX-License-Identifier: GPL-2.0-only */
+/* The private parts of Open MPI that a transport uses, to drive its cache. */
+#ifndef MPI_GRDMA_LAYOUTS_H
+#define MPI_GRDMA_LAYOUTS_H
 
 #include <stddef.h>
 #include <stdint.h>
-
-/* selftests/adapters/slow/adapter_versions.sh runs each release that is named here. */
-#define TESTED_VERSIONS                                                                            \
-	"4.1.2", "4.1.4", "4.1.5", "4.1.6", "5.0.3", "5.0.5", "5.0.6", "5.0.7", "5.0.8", "5.0.10", \
-		"5.0.11"
 
 struct opal_registration;
 
@@ -41,10 +36,4 @@ struct object_class {
 	size_t size;
 };
 
-/* An opal_list_t ends with its length. What comes before depends on the build's options. */
-static inline size_t list_length(const void *list, const struct object_class *list_class)
-{
-	return ((const size_t *)((const char *)list + list_class->size))[-1];
-}
-
-#endif /* ADAPTERS_OPENMPI_LAYOUTS_H */
+#endif /* MPI_GRDMA_LAYOUTS_H */

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Lets a program that is built with AddressSanitizer start behind a preload. */
 #include <mrwatch/base.h>
 
 #include "preload.h"

@@ -1,19 +1,16 @@
 /* SPDX-License-Identifier: MIT */
-/* The one thread of the adapters. It delivers changes while the program makes no calls. */
+/* The one thread of the adapters. It releases freed buffers while the program makes no calls. */
 #ifndef ADAPTERS_REAPER_H
 #define ADAPTERS_REAPER_H
 
-#include <stdbool.h>
+#include "common/stack.h"
 
 /* The thread runs while anybody holds it. False, after a warning, if it cannot start. */
 bool reaper_hold(void);
 void reaper_release(void);
 
-/* A stack has something to release. Any thread may call this, under any lock. */
-void reaper_wake(void);
-
-/* The page that stacks register when only a look-up makes them release what was dropped. */
-bool reaper_is_bait(const void *addr);
+/* Acts on MRWATCH_REAPER for a new cache: starts the thread, or says why it would not help. */
+void reaper_serve(const struct stack *stack, bool can_be_reaped);
 
 /* A stack has turned up that cannot take changes from another thread. */
 void reaper_forbid(void);

@@ -1,0 +1,66 @@
+// SPDX-License-Identifier: MIT
+/* The functions of libfabric's that the preload stands before. */
+#include <string.h>
+
+#include <rdma/fi_ext.h>
+
+#include "entries/entries.h"
+#include "libfabric/libfabric.h"
+
+MRW_EXPORTED_DATA const struct libfabric_calls mrw_preload_libfabric = { attach_on_request,
+									 note_fabric };
+
+static int open_fabric(struct fi_fabric_attr *attr, struct fid_fabric **fabric, void *context)
+{
+	typeof(fi_fabric) *real = THIS_ENTRY->real;
+	int err = real(attr, fabric, context);
+
+	/* If the call went to libmrwatch-libfabric, that has told us itself. */
+	if (!err && BESIDE(real, fi_version))
+		note_fabric(real, attr->prov_name ?: "", *fabric);
+	return err;
+}
+WRAP(fi_fabric, open_fabric);
+
+static int close_nothing(struct fid *fid)
+{
+	return 0;
+}
+
+static void notify_nobody(struct fid_mem_monitor *monitor, const void *addr, size_t len)
+{
+}
+
+static int accept_monitor(struct fid *cache, struct fid *fid, uint64_t flags)
+{
+	static struct fi_ops_mem_notify notify = { sizeof(notify), notify_nobody };
+
+	if (flags || fid->fclass != FI_CLASS_MEM_MONITOR)
+		return -FI_EINVAL;
+	fid->ops = cache->ops;
+	container_of(fid, struct fid_mem_monitor, fid)->import_ops = &notify;
+	return 0;
+}
+
+/*
+ * Open MPI imports a monitor of its own before it opens a fabric, and the first import wins. Ours
+ * sees all that its would, so we come first and let Open MPI believe that it has succeeded. A
+ * refusal would make it give up its hooks, which other caches may need.
+ */
+static int open_object(uint32_t version, const char *name, void *attr, size_t attr_len,
+		       uint64_t flags, struct fid **fid, void *context)
+{
+	static struct fi_ops ops = { .size = sizeof(ops),
+				     .close = close_nothing,
+				     .bind = accept_monitor };
+	static struct fid cache = { .fclass = FI_CLASS_MR_CACHE, .ops = &ops };
+	const struct entry *entry = THIS_ENTRY;
+
+	if (!name || strcmp(name, "mr_cache") != 0 || !BESIDE(entry->real, fi_version) ||
+	    !find_beside(entry->caller, "opal_common_ofi_export_memory_monitor") ||
+	    !attach_if_possible(entry->real))
+		return REAL(entry, fi_open)(version, name, attr, attr_len, flags, fid, context);
+	*fid = &cache;
+	return 0;
+}
+WRAP(fi_open, open_object);

@@ -1,0 +1,38 @@
+// SPDX-License-Identifier: MIT
+/* What libmrwatch-libfabric exports. Beside the preload, it leaves the work to that. */
+#include <dlfcn.h>
+
+#include <mrwatch/libfabric.h>
+
+#include "common/loader.h"
+#include "libfabric/libfabric.h"
+
+const enum role library_role = ROLE_LIBFABRIC;
+
+static const struct libfabric_calls *calls(void)
+{
+	static const struct libfabric_calls own = { attach_on_request, note_fabric };
+
+	return stands_aside() ? &mrw_preload_libfabric : &own;
+}
+
+/* RTLD_NEXT misses a libfabric that comes before us, or that a plug-in loaded privately. */
+static const void *find_libfabric(void)
+{
+	return dlsym(RTLD_NEXT, "fi_version") ?: find_loaded("fi_version");
+}
+
+int mrw_libfabric_attach(unsigned int flags)
+{
+	return flags ? -EOPNOTSUPP : calls()->attach(find_libfabric());
+}
+
+MRW_API int fi_fabric(struct fi_fabric_attr *attr, struct fid_fabric **fabric, void *context)
+{
+	const void *copy = find_libfabric();
+	int err = copy ? BESIDE(copy, fi_fabric)(attr, fabric, context) : -FI_ENOSYS;
+
+	if (!err)
+		calls()->note_fabric(copy, attr->prov_name ?: "", *fabric);
+	return err;
+}

@@ -1,0 +1,42 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Catching up before each call of MPI and OpenSHMEM that takes a buffer or starts a transfer. That
+ * reaches caches whose own look-ups we cannot see. The calls are known by their names alone, so
+ * neither the MPI's binary interface nor the language matters.
+ */
+#include <string.h>
+
+#include "common/stack.h"
+#include "entries/entries.h"
+
+static bool is_transfer(const char *name)
+{
+	/* A few harmless calls match as well, such as MPI_Get_count(). */
+	static const char *const stems[] = {
+		"send",		"recv",	     "put",	  "get",	"accumulate",
+		"fetch",	"swap",	     "bcast",	  "broadcast",	"gather",
+		"collect",	"scatter",   "alltoall",  "reduce",	"to_all",
+		"scan",		"start",     "pready",	  "win_create", "win_attach",
+		"win_allocate", "alloc_mem", "file_read", "file_write", "file_iread",
+		"file_iwrite",
+	};
+
+	/* Profilers call PMPI_Send(), and Fortran programs mpi_send_(). */
+	name += *name == 'P' || *name == 'p';
+	if ((*name | ' ') != 'm' && *name != 's')
+		return false;
+	if (strncasecmp(name, "mpi_", 4) != 0 && strncasecmp(name, "mpix_", 5) != 0 &&
+	    strncmp(name, "shmem_", 6) != 0 && strncmp(name, "shmemx_", 7) != 0)
+		return false;
+	for (size_t i = 0; i < ARRAY_SIZE(stems); i++)
+		if (strcasestr(name, stems[i]))
+			return true;
+	return false;
+}
+
+static void note_mpi(void)
+{
+	store_relaxed(&calls_mpi, true);
+}
+
+CATCH_UP_BEFORE(mpi, is_transfer, note_mpi);

@@ -1,0 +1,53 @@
+// SPDX-License-Identifier: MIT
+/*
+ * grdma, Open MPI's own cache. It hears of changes through Open MPI's hooks. We stand before the
+ * two calls with which it uses its tree: to make room, and to learn which registrations it keeps.
+ */
+#include "entries/entries.h"
+#include "registrations/reaper.h"
+#include "registrations/registrations.h"
+#include "registrations/room.h"
+#include "registrations/telling.h"
+
+/* With @partial_ok it is dropping a range, and may be inside free(). If not, it looks one up. */
+static int iterate(void *tree, void *addr, size_t len, bool partial_ok, void *callback, void *arg)
+{
+	typeof(iterate) *real = THIS_ENTRY->real;
+
+	if (!partial_ok) {
+		this_thread.latest = NULL;
+		catch_up();
+		if (load_relaxed(&OPEN_MPI->served) && room_may_be_short(len))
+			make_room(&this_process()->records.other_caches[MRW_STACK_OPENMPI], addr,
+				  len);
+	}
+	return real(tree, addr, len, partial_ok, callback, arg);
+}
+WRAP(mca_rcache_base_vma_iterate, iterate);
+
+static int insert(WORDS)
+{
+	typeof(insert) *real = THIS_ENTRY->real;
+	int status = real(PASS_WORDS);
+	struct registration *registration;
+	struct process *process;
+
+	/* Transports for shared memory use the same tree, and register nothing. */
+	if (status || !this_thread.latest)
+		return status;
+	if (!load_relaxed(&OPEN_MPI->announced)) {
+		stack_announce(OPEN_MPI, find_beside(real, "opal_version_string") ?: "");
+		tell_through_hooks(OPEN_MPI, "");
+		reaper_serve(OPEN_MPI, false);
+	}
+	process = lock_process();
+	registration = registration_find(this_thread.latest);
+	if (registration)
+		registration_move(registration, &process->records.other_caches[MRW_STACK_OPENMPI]);
+	unlock_process();
+	if (registration && registration->coverage == UNWATCHED && has_module())
+		stack_cannot_watch(OPEN_MPI, NULL, 0, registration->watch_error);
+	this_thread.latest = NULL;
+	return status;
+}
+WRAP(mca_rcache_base_vma_insert, insert);
