@@ -2,6 +2,7 @@
 /* Reading the symbol tables of loaded objects. */
 #include <dlfcn.h>
 #include <errno.h>
+#include <gnu/libc-version.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -101,13 +102,15 @@ bool object_contains(const struct object *object, const char *text)
 	const ElfW(Phdr) *segments = object->segments;
 	/* Constants share the code's segment only where they have none of their own. */
 	ElfW(Word) flags = PF_R | PF_X;
+	/* In a program with AddressSanitizer, its memmem() would object to the gaps between them. */
+	typeof(memmem) *search = BESIDE(gnu_get_libc_version, memmem);
 
 	for (int i = 0; i < object->nr_segments; i++)
 		if (segments[i].p_type == PT_LOAD && segments[i].p_flags == PF_R)
 			flags = PF_R;
-	for (int i = 0; i < object->nr_segments; i++)
+	for (int i = 0; search && i < object->nr_segments; i++)
 		if (segments[i].p_type == PT_LOAD && segments[i].p_flags == flags &&
-		    memmem((const void *)(object->base + segments[i].p_vaddr), segments[i].p_filesz,
+		    search((const void *)(object->base + segments[i].p_vaddr), segments[i].p_filesz,
 			   text, strlen(text)))
 			return true;
 	return false;

@@ -82,14 +82,36 @@ static inline void begin_look_up(struct domain *domain, const void *addr, size_t
 	this_thread.in_look_up = true;
 }
 
-static inline int end_look_up(const struct domain *domain, int result)
+/* The domain has evicted all of its own. Other caches may yet give way. */
+static __attribute__((noinline)) bool should_retry(struct domain *domain, const void *addr, size_t len)
+{
+	if (!len || !failure_was_shortage() || !make_room(&domain->cache, addr, len))
+		return false;
+	purge_libfabric();
+	return true;
+}
+
+/* The body of each function that registers. */
+#define LOOK_UP(addr, len, call)                                                   \
+	({                                                                         \
+		int result;                                                        \
+                                                                                   \
+		begin_look_up(domain, addr, len);                                  \
+		result = domain->real_mr->call;                                    \
+		if (unlikely(this_thread.failure.pending)) {                       \
+			if (result && should_retry(domain, addr, len))             \
+				result = domain->real_mr->call;                    \
+			settle_failure(result);                                    \
+		}                                                                  \
+		end_look_up(domain);                                               \
+		result;                                                            \
+	})
+
+static inline void end_look_up(const struct domain *domain)
 {
 	this_thread.in_look_up = false;
-	if (unlikely(this_thread.failure.pending))
-		settle_failure(result);
 	if (unlikely(domain->takes_turns) && !this_thread.flushing)
 		pthread_mutex_unlock(&the_process->libfabric.turn);
-	return result;
 }
 
 static int reg(struct fid *fid, const void *addr, size_t len, uint64_t access, uint64_t offset,
@@ -97,9 +119,7 @@ static int reg(struct fid *fid, const void *addr, size_t len, uint64_t access, u
 {
 	struct domain *domain = domain_of(fid);
 
-	begin_look_up(domain, addr, len);
-	return end_look_up(domain, domain->real_mr->reg(fid, addr, len, access, offset, key, flags,
-							mr, context));
+	return LOOK_UP(addr, len, reg(fid, addr, len, access, offset, key, flags, mr, context));
 }
 
 static int regv(struct fid *fid, const struct iovec *iov, size_t count, uint64_t access,
@@ -109,9 +129,7 @@ static int regv(struct fid *fid, const struct iovec *iov, size_t count, uint64_t
 	/* For a dma-buf the vector is something else. */
 	bool plain = count && iov && !(flags & MR_DMABUF);
 
-	begin_look_up(domain, plain ? iov->iov_base : NULL, plain ? iov->iov_len : 0);
-	return end_look_up(domain, domain->real_mr->regv(fid, iov, count, access, offset, key,
-							 flags, mr, context));
+	return LOOK_UP(plain ? iov->iov_base : NULL, plain ? iov->iov_len : 0, regv(fid, iov, count, access, offset, key, flags, mr, context));
 }
 
 static int regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t flags,
@@ -120,9 +138,7 @@ static int regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t flag
 	struct domain *domain = domain_of(fid);
 	bool plain = attr && attr->iov_count && attr->mr_iov && !(flags & MR_DMABUF);
 
-	begin_look_up(domain, plain ? attr->mr_iov->iov_base : NULL,
-		      plain ? attr->mr_iov->iov_len : 0);
-	return end_look_up(domain, domain->real_mr->regattr(fid, attr, flags, mr));
+	return LOOK_UP(plain ? attr->mr_iov->iov_base : NULL, plain ? attr->mr_iov->iov_len : 0, regattr(fid, attr, flags, mr));
 }
 
 /* Any look-up makes a domain release what it has dropped. After the first, this one hits. */

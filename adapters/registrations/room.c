@@ -12,8 +12,6 @@
 /* Objects of an RDMA cgroup that a job which has run short leaves for its queues. */
 #define SPARE_OBJECTS 8
 
-static const struct amount nothing;
-
 static uint64_t left_of(uint64_t limit, uint64_t used)
 {
 	return limit > used ? limit - used : 0;
@@ -226,22 +224,28 @@ static void try_to_flush_others(const struct cache *own)
 	pthread_mutex_unlock(&the_process->flushing);
 }
 
-/* The name of a limit that has no room for @bytes even once @released has gone, or NULL. */
-static const char *limit_passed(struct process *process, uint64_t bytes, struct amount released)
+/* The name of a limit that has no room for @bytes even after @cache's next miss, or NULL. */
+static const char *limit_passed(struct process *process, const struct cache *cache, uint64_t bytes)
 {
-	if (process->room.memlock != MRW_UNLIMITED)
-		read_memlock(process);
+	struct amount released = cache->dying;
+
+	if (process->room.has_failed)
+		return "a limit at which a registration failed";
+	/* Such a stack looks after itself, except that it cannot make another rank give way. */
+	if (stacks[cache->stack].evicts_on_failure &&
+	    (!process->room.has_cgroup || mrw_local_ranks() == 1))
+		return NULL;
 	if (process->room.has_cgroup)
 		read_cgroup(process);
+	if (process->room.has_cgroup && !process->room.cgroup_regions_free && !released.regions)
+		return "hca_object of the RDMA cgroup";
+	if (process->room.memlock != MRW_UNLIMITED)
+		read_memlock(process);
 	/* Nothing helps a buffer that is larger than the limit. */
 	if (bytes * rails(process) > room_under_memlock(process, released.bytes) &&
 	    bytes <= process->room.memlock)
 		return "the locked-memory limit; 'mrwatch doctor' says where to raise it";
-	if (process->room.has_cgroup && process->room.cgroup_regions_free + released.regions < 1)
-		return "hca_object of the RDMA cgroup";
-	if (device_is_full(process, released.regions))
-		return "the device's table of regions";
-	return process->room.has_failed ? "a limit at which a registration failed" : NULL;
+	return device_is_full(process, released.regions) ? "the device's table of regions" : NULL;
 }
 
 static bool drop_oldest(struct process *process)
@@ -255,21 +259,12 @@ static bool drop_oldest(struct process *process)
 }
 
 /*
- * We cannot tell idle registrations from busy ones. So for a stack that would fail for good,
- * only dropping them all makes sure of the room. For the others, the oldest go.
+ * We cannot tell idle registrations from busy ones, so only dropping them all makes sure of the
+ * room. A stack that evicts by itself needs no such certainty until it has failed for good.
  */
-static void drop_for_limit(struct process *process, const struct cache *cache, uint64_t bytes)
+static void drop_for_limit(struct process *process, const struct cache *cache, bool has_failed)
 {
-	uint64_t lacking =
-		left_of(bytes * rails(process), room_under_memlock(process, cache->dying.bytes));
-	struct amount most = { left_of(process->records.kept.bytes, lacking),
-			       left_of(process->records.kept.regions, rails(process)) };
-
-	if (!stacks[cache->stack].evicts_on_failure)
-		most = nothing;
-	while ((process->records.kept.bytes > most.bytes ||
-		process->records.kept.regions > most.regions) &&
-	       drop_oldest(process))
+	while (drop_oldest(process) && (has_failed || !stacks[cache->stack].evicts_on_failure))
 		;
 }
 
@@ -303,7 +298,7 @@ static bool is_host_memory(struct process *process, const void *addr)
 static void drop_if_short(struct process *process, struct cache *cache, const void *addr,
 			  uint64_t bytes)
 {
-	const char *limit = limit_passed(process, bytes, cache->dying);
+	const char *limit = limit_passed(process, cache, bytes);
 
 	if (limit) {
 		bool on_host;
@@ -313,13 +308,13 @@ static void drop_if_short(struct process *process, struct cache *cache, const vo
 		if (on_host)
 			try_to_flush_others(cache);
 		lock_process();
-		limit = on_host ? limit_passed(process, bytes, cache->dying) : NULL;
-		process->room.has_failed = false;
+		limit = on_host ? limit_passed(process, cache, bytes) : NULL;
 	}
 	if (limit) {
 		process->room.has_run_short = true;
-		drop_for_limit(process, cache, bytes);
+		drop_for_limit(process, cache, process->room.has_failed);
 	}
+	process->room.has_failed = false;
 	while (bytes * rails(process) > room_under_settings(process) && drop_oldest(process))
 		limit = limit ?: "MRWATCH_MAX_BYTES or MRWATCH_MAX_REGIONS";
 	if (limit)

@@ -129,8 +129,7 @@ void settle_failure(bool failed)
 	const struct stack *stack = &stacks[failure->stack];
 	struct mrw_cause cause;
 	int saved = errno;
-	/* Where UCX succeeds after all, it had only tried to merge too much. */
-	bool shortage = (failed || stack->evicts_on_failure) && failure_was_shortage();
+	bool shortage = failed && failure_was_shortage();
 
 	if (failed && (shortage || !is_probing(stack)) && count_failure(stack, cause_of(failure))) {
 		find_cause(failure, &cause);

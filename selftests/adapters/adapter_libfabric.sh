@@ -26,6 +26,8 @@ check_uncached chosen_hooks_by_request libfabric MRWATCH_MODE \
 	env FI_MR_CACHE_MONITOR=memhooks MRWATCH_MODE=uncached "$probe" open
 check_left_alone chosen_userfaultfd 'libfabric .*: runs as without mrwatch: its userfaultfd monitor' \
 	env FI_MR_CACHE_MONITOR=userfaultfd "$probe" open
+check_left_alone chosen_userfaultfd_keeping_hooks 'libfabric .*: its userfaultfd monitor' \
+	env FI_MR_CACHE_MONITOR=userfaultfd MRWATCH_KEEP_HOOKS=1 "$probe" open
 
 measure mrwatch run -- env -u FI_PROVIDER FI_PROVIDER_PATH="$PROGRAMS" "$probe" plug_in
 check a_separate_provider_says_so said 1 "libfabric.*: runs as without mrwatch: .* library of its own"

@@ -28,7 +28,18 @@ check_cases() {
 		check "${transport}_says_nothing" holds 'lines == 0'
 	done
 
-	# The rest are over UCX.
+	# Open MPI opens both stacks, and picks libfabric. None may be left without hooks or a monitor.
+	select_mpi "$1" openmpi libfabric
+	launcher=("${launcher[@]/#cm/cm,ucx}" --mca pml_cm_priority 100 --mca pml_ucx_tls any
+		--mca pml_ucx_devices any)
+	MRWATCH_DEVICE=$UNLOADED beside_stock "$workloads" churn
+	check an_unloaded_module_corrupts_nothing holds 'stock_status == 0 && kernel <= stock_kernel'
+	touch /dev/knem /dev/hfi1_0
+	beside_stock "$workloads" churn
+	rm /dev/knem /dev/hfi1_0
+	check nor_do_devices_that_rule_our_monitor_out holds 'stock_status == 0 && kernel <= stock_kernel'
+
+	select_mpi "$1" openmpi ucx
 	measure "${launcher[@]}" mrwatch run -- env LD_PRELOAD= "$workloads" slices churn freed
 	check a_lost_preload_costs_nothing holds 'kernel <= stock_kernel'
 

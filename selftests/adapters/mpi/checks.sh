@@ -18,6 +18,9 @@ CACHED="steady_registrations >= 1 && steady_registrations < $REPEATS / 4"
 # shellcheck disable=SC2016 # for the inner shell
 PRELOADING=(sh -c 'LD_PRELOAD=$LD_PRELOAD:$0 exec "$@"')
 WHO='^mrwatch: [^ ]+:[0-9]+:( rank [0-9]+:)?'
+# The device is there, but the module has been unloaded.
+UNLOADED=/dev/mrwatch-unloaded
+[ -e $UNLOADED ] || mknod -m 666 $UNLOADED c 240 0
 
 # active COUNT ADAPTER HOOKS: so many processes report that it watched and invalidated.
 active() {

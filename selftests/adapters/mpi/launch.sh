@@ -28,6 +28,16 @@ shrink_ucx_queues() {
 	export UCX_{RC,UD}_VERBS_{RX_QUEUE_LEN,RX_BUFS_GROW,TX_BUFS_GROW}=64
 }
 
+# let_all_reach FOLDER: the environments from conda-forge may lie below a private home.
+let_all_reach() {
+	local folder
+	folder=$(readlink -e "$1")
+	while [ -n "$folder" ]; do
+		chmod o+x "$folder"
+		folder=${folder%/*}
+	done
+}
+
 kernel_registrations() {
 	awk '$1 == "registration" { print $2 }' $TRACING/kprobe_profile
 }
@@ -85,7 +95,8 @@ measure() {
 }
 
 # measure_until PATTERN COMMAND...: for a job that may hang or spin. Soon after a line like the
-# pattern it is killed, and its status is 137. With RDMA_OBJECTS, its cgroup allows so many.
+# pattern it is killed, and its status is 137. With RDMA_OBJECTS, its cgroup allows so many,
+# and with MEMORY_MAX so much memory.
 measure_until() {
 	measure "$MRW_TOP/selftests/adapters/mpi/until" "$@"
 }

@@ -12,12 +12,7 @@ shrink_ucx_queues
 # Leaves spare buffers. Without them, an early message makes UCX register a second pool, by chance.
 export UCX_RC_VERBS_RX_QUEUE_LEN=48
 
-# The environments from conda-forge may lie below a private home.
-folder=$(readlink -e "$PROGRAMS/conda/openmpi")
-while [ -n "$folder" ]; do
-	chmod o+x "$folder"
-	folder=${folder%/*}
-done
+let_all_reach "$PROGRAMS/conda/openmpi"
 
 # check_survives NAME LIMIT WORKLOAD STOCK: STOCK is what must hold of the control.
 check_survives() {

@@ -76,6 +76,15 @@ $(MPI)/verbs-linked: $(VERBS_PARTS)
 $(MPI)/static-verbs: $(OUTPUT)/obj/adapters/mpi/static_verbs.o
 	$(call link-probe,-static $(VERBS_LIBS) -lnl-route-3 -lnl-3 2>/dev/null)
 
+$(MPI)/job: $(call mpi-objects,adapters/mpi/job adapters/mpi/buffers support/process)
+	$(call link-probe,-ldl)
+
+# Lazy binding is what a plug-in has unless its builder asks otherwise.
+$(MPI)/job_%.so: $(OUTPUT)/obj/adapters/mpi/job_%.o $(OUTPUT)/obj/adapters/mpi/buffers.o $(SUPPORT)
+	$(call link-probe,-shared -z lazy -lucp -lfabric $(VERBS_LIBS) -ldl)
+
+JOB_PROGRAMS := job job_ucx.so job_libfabric.so job_verbs.so
+
 $(MPI)/future-libfabric.so: $(OUTPUT)/obj/adapters/mpi/future_libfabric.o
 	$(call link-probe,-shared)
 
@@ -88,7 +97,7 @@ $(MPI)/libfabric-static: $(OUTPUT)/obj/adapters/mpi/libfabric.o $(PROBE_COMMON) 
 		$$($(CC) -print-file-name=libfabric.so) | sed -n 's/.*NEEDED.*\[\(.*\)\]/-l:\1/p'))
 
 NOT_TESTS += adapters/mpi/%
-HELPERS += $(patsubst %,adapters/mpi/%.sh,checks cases limits)
+HELPERS += $(patsubst %,adapters/mpi/%.sh,checks cases jobs limits)
 
 # Only for a test that is asked for by name, as ./run test does: a plain make needs no MPI.
 # $(call needs,TEST,PROGRAMS)
@@ -121,6 +130,9 @@ $(call needs,adapters/adapter_openmpi.sh,grdma reuse-openmpi)
 $(call needs,adapters/adapter_run.sh,ucx static-verbs)
 $(call needs,adapters/adapter_verbs.sh,verbs verbs-linked)
 $(call needs,adapters/adapter_cases.sh,workloads-openmpi workloads-openmpi-asan)
+$(call needs,adapters/adapter_jobs.sh,$(JOB_PROGRAMS))
+$(call needs,adapters/slow/adapter_jobs_conda.sh,$(JOB_PROGRAMS) conda/openmpi/.complete)
+$(call needs,adapters/slow/adapter_seeds.sh,$(JOB_PROGRAMS) conda/openmpi/.complete)
 $(call needs,adapters/adapter_limits.sh,workloads-openmpi)
 $(call needs,adapters/slow/adapter_cases_conda.sh,conda/workloads-openmpi \
 	conda/workloads-openmpi-asan)
