@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: MIT
-# The preload, which serves every stack; the audit, which serves none; and the library that
-# programs link for libfabric alone. None links a stack, and the part for MPI needs no headers either.
+# The preload, which serves every stack; the plug-in by which libfabric loads it; the audit, which
+# serves none; and the library that programs link for libfabric alone. None links a stack, and the
+# part for MPI needs no headers either.
 
 # $(call stack-cflags,PKG_CONFIG_NAME), $(call has-header,FLAGS,HEADER)
 stack-cflags = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags-only-I $(1) 2>/dev/null))
@@ -14,6 +15,7 @@ STACKS += $(if $(call has-header,$(LIBFABRIC_CFLAGS),rdma/fi_ext.h),libfabric)
 STACKS += $(if $(call has-header,$(UCX_CFLAGS),ucp/api/ucp.h),ucx)
 AUDIT := $(if $(call has-header,,elfutils/libdwfl.h),audit)
 SPANK := $(if $(call has-header,,slurm/spank.h),$(O)/lib/mrwatch/spank.so)
+PLUGIN := $(if $(filter libfabric,$(STACKS)),$(O)/lib/mrwatch/libfabric/libmrwatch-fi.so)
 SKIPPED_STACKS := $(filter-out $(STACKS),libfabric ucx)
 
 $(O)/obj/adapters/%.o: MRW_CPPFLAGS += -Iadapters
@@ -40,8 +42,9 @@ $(GLIBC_STAND_INS):
 	$(call say,LD)
 	$(Q)$(CC) $(LDFLAGS) -shared -nostdlib -Wl,-soname,$(@F) -x c /dev/null -o $@
 
-ADAPTER_LDFLAGS = -shared -nodefaultlibs -Wl,-z,nodelete,-z,undefs,--no-as-needed \
-	$(GLIBC_STAND_INS) -l:libc_nonshared.a -lgcc -Wl,--gc-sections \
+ANY_GLIBC_LDFLAGS = -shared -nodefaultlibs -Wl,-z,undefs,--no-as-needed $(GLIBC_STAND_INS) \
+	-l:libc_nonshared.a -lgcc
+ADAPTER_LDFLAGS = $(ANY_GLIBC_LDFLAGS) -Wl,-z,nodelete,--gc-sections \
 	-Wl,-soname,$(@F:.$(VERSION)=.$(SOVERSION)),--version-script=$(filter %.map,$^)
 
 ADAPTER_LIBRARIES := $(patsubst %,$(O)/lib/libmrwatch-%.so,preload $(AUDIT) $(filter libfabric,$(STACKS)))
@@ -65,10 +68,14 @@ $(ADAPTER_LIBRARIES): %.so: %.so.$(VERSION)
 	$(Q)ln -sf $(<F) $@.$(SOVERSION)
 	$(Q)ln -sf $(@F).$(SOVERSION) $@
 
+$(PLUGIN): $(call adapter-objects,plugin) | $(GLIBC_STAND_INS)
+	$(call say,LD)
+	$(Q)$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(ANY_GLIBC_LDFLAGS)
+
 $(SPANK): $(call adapter-objects,slurm) $(O)/obj/adapters/lower.a adapters/slurm/spank.map
 	$(call link,-shared -Xlinker --version-script=$(filter %.map,$^) -ldl)
 
-adapters: $(ADAPTER_LIBRARIES) $(SPANK)
+adapters: $(ADAPTER_LIBRARIES) $(PLUGIN) $(SPANK)
 	@$(if $(SPANK),,echo "Skipping the plug-in for Slurm: no headers found" >&2)
 	@$(foreach stack,$(SKIPPED_STACKS),echo "Skipping the $(stack) adapter: no headers found" >&2;)
 	@$(if $(AUDIT),,echo "Skipping the audit: no headers of libdw found" >&2)
@@ -77,6 +84,7 @@ adapters: $(ADAPTER_LIBRARIES) $(SPANK)
 install-adapters: adapters install-pkgconfig
 	$(INSTALL) -D -t $(DESTDIR)$(LIBDIR) $(ADAPTER_LIBRARIES:=.$(VERSION))
 	$(if $(SPANK),$(INSTALL) -D -t $(DESTDIR)$(LIBDIR)/mrwatch $(SPANK))
+	$(if $(PLUGIN),$(INSTALL) -D -t $(DESTDIR)$(LIBDIR)/mrwatch/libfabric $(PLUGIN))
 	cp -P $(ADAPTER_LIBRARIES:=.$(SOVERSION)) \
 		$(filter %-libfabric.so,$(ADAPTER_LIBRARIES)) $(DESTDIR)$(LIBDIR)
 	$(RM) $(SKIPPED_STACKS:%=$(DESTDIR)$(PKGCONFIGDIR)/mrwatch-%.pc)

@@ -12,9 +12,12 @@
 #define EXIT_CANNOT_PREPARE 125
 
 /* Whichever of the two says this first on a node, the other stays silent. */
-#define NO_MODULE_LINE "the stacks keep their own hooks: %s"
+#define NO_MODULE_LINE "no stack is protected: %s"
 
 #define STRICT_LINE "stopping, as --strict asks, for a key could go stale: %s"
+
+/* "mrwatch run" sets this if it was started by the launcher, which then lacks the preload. */
+#define IN_RANK_VARIABLE "MRWATCH_IN_RANK"
 
 /* gcc's AddressSanitizer refuses to start behind a preload, lest that replace malloc(). */
 #define ASAN_OPTION "verify_asan_link_order=0"

@@ -127,6 +127,4 @@ dkms remove -m mrwatch -v %{version} --all --rpm_safe_upgrade || :
 %{_libdir}/mrwatch
 %{_libdir}/libmrwatch-audit.so.*
 %{_libdir}/libmrwatch-libfabric.so.*
-%{_libdir}/libmrwatch-openmpi.so.*
 %{_libdir}/libmrwatch-preload.so.*
-%{_libdir}/libmrwatch-ucx.so.*

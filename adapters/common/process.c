@@ -22,8 +22,6 @@ struct cache *all_caches;
 
 bool stands_aside(void)
 {
-	if (library_role == ROLE_LIBFABRIC)
-		return &mrw_preload_libfabric && !mrw_is_switched_off();
 	return library_role == ROLE_PRELOAD && mrw_is_switched_off();
 }
 
@@ -66,6 +64,7 @@ static void start_figures(struct process *process)
 	snprintf(figures->rank, sizeof(figures->rank), "%s", mrw_rank() ?: "");
 	snprintf(figures->job, sizeof(figures->job), "%s", mrw_batch_job() ?: "");
 	figures->started = time(NULL);
+	figures->launch = mrw_launch_hash();
 	figures->pid = getpid();
 	mrw_figures_claim(&process->figures_writer, figures);
 }
@@ -81,11 +80,11 @@ static void forget_parent(struct process *process)
 	process->libfabric.doubts = 1;
 	this_thread.latest = NULL;
 	this_thread.findings_in_batches = NULL;
-	for_each_cache(cache)
-	{
+	for_each_cache(cache) {
 		cache->flush = NULL;
 		cache->kept = NULL;
 		cache->dying = (struct amount){ 0 };
+		cache->dead = 0;
 	}
 }
 

@@ -59,6 +59,7 @@ struct cache {
 
 	struct range *kept; /* its registrations that it has not been told to drop */
 	struct amount dying; /* what its next miss will release, unless that is in use */
+	unsigned long dead; /* how many of those have lost their pages */
 	unsigned long misses;
 };
 
@@ -187,11 +188,8 @@ extern const enum role {
 	ROLE_LIBFABRIC,
 } library_role HIDDEN;
 
-/* True in a preload under MRWATCH_OFF, and in libmrwatch-libfabric beside a preload that is on. */
+/* True in a preload under MRWATCH_OFF. */
 bool stands_aside(void);
-/* Only the preload defines this. libmrwatch-libfabric leaves its work to it. */
-extern const struct libfabric_calls mrw_preload_libfabric
-	__attribute__((weak, visibility("default")));
 
 struct process *start_process(void);
 

@@ -47,7 +47,6 @@ struct stack stacks[MRW_STACKS] = {
 	},
 	[MRW_STACK_OPENMPI] = {
 		.id = MRW_STACK_OPENMPI,
-		.library = "libopen-pal",
 		.switches = VARIABLES("OMPI_MCA_mpi_leave_pinned", "OMPI_MCA_opal_leave_pinned",
 				      "OMPI_MCA_memory"),
 	},
@@ -102,11 +101,13 @@ void stack_warn_node(const struct stack *stack, const char *fmt, ...)
 }
 
 /* A state gives way only to a worse one. */
-static void set_state(struct stack *stack, enum mrw_hooks hooks, const char *reason)
+static void set_state(struct stack *stack, enum mrw_hooks hooks, enum mrw_verdict verdict,
+		      const char *reason)
 {
 	lock_process();
-	if (hooks > stack->state.hooks) {
+	if (hooks > stack->state.hooks || verdict > stack->state.verdict) {
 		stack->state.hooks = hooks;
+		stack->state.verdict = verdict;
 		snprintf(stack->state.reason, sizeof(stack->state.reason), "%.*s",
 			 (int)sizeof(stack->state.reason) - 1, reason);
 	}
@@ -119,19 +120,26 @@ static void set_state(struct stack *stack, enum mrw_hooks hooks, const char *rea
 	unlock_process();
 }
 
+void stack_counts_rescues(struct stack *stack)
+{
+	lock_process();
+	stack->state.counts_rescues = true;
+	unlock_process();
+}
+
 void stack_replaced(struct stack *stack)
 {
-	set_state(stack, MRW_HOOKS_REPLACED, "");
+	set_state(stack, MRW_HOOKS_REPLACED, MRW_PROTECTED, "");
 }
 
 void stack_added(struct stack *stack, const char *reason)
 {
-	set_state(stack, MRW_HOOKS_ADDED, reason);
+	set_state(stack, MRW_HOOKS_ADDED, MRW_PROTECTED, reason);
 }
 
 static void leave_alone(struct stack *stack, const char *reason)
 {
-	set_state(stack, MRW_HOOKS_STOCK, reason);
+	set_state(stack, MRW_HOOKS_STOCK, MRW_NOT_PROTECTED, reason);
 	if (!this_process()->settings.run_strict)
 		return;
 	/* From every rank, since the launcher may kill the one that would speak for the node. */
@@ -145,7 +153,7 @@ void stack_left_alone(struct stack *stack, const char *fmt, ...)
 
 	FORMAT_INTO(reason, fmt);
 	leave_alone(stack, reason);
-	stack_warn_node(stack, "runs as without mrwatch: %s", reason);
+	stack_warn_node(stack, "not protected: %s", reason);
 }
 
 void stack_uncached(struct stack *stack, const char *fmt, ...)
@@ -153,7 +161,8 @@ void stack_uncached(struct stack *stack, const char *fmt, ...)
 	char reason[TEXT_SIZE];
 
 	FORMAT_INTO(reason, fmt);
-	set_state(stack, MRW_HOOKS_STOCK, reason);
+	/* No key goes stale where none is cached. */
+	set_state(stack, MRW_HOOKS_STOCK, MRW_PROTECTED, reason);
 	store_relaxed(&stack->uncached, true);
 	stack_warn_node(stack, "runs uncached: %s", reason);
 }

@@ -50,10 +50,13 @@ void publish_figures(bool urgent);
 /* The stack is starting. @version may be empty. */
 void stack_announce(struct stack *stack, const char *version);
 
+/* From now on note_heard() is called for all that the stack's own hooks report. */
+void stack_counts_rescues(struct stack *stack);
+
 /* Each of these four records the state for the report. The last two also warn. */
 void stack_replaced(struct stack *stack);
 void stack_added(struct stack *stack, const char *reason);
-/* With --strict this ends the process. */
+/* It is not protected. The text gives a reason and a fix. With --strict this ends the process. */
 void stack_left_alone(struct stack *stack, const char *fmt, ...) STACK_PRINTF(2);
 void stack_uncached(struct stack *stack, const char *fmt, ...) STACK_PRINTF(2);
 

@@ -19,6 +19,8 @@
 /* These have no cache of their own. Nor has a layered one, with a name like "verbs;ofi_rxm". */
 #define UNCACHING_PROVIDERS "tcp udp net sockets shm sm2 ucx mlx"
 
+#define TURN_IT_OFF "set FI_MR_CACHE_MAX_COUNT=0 to run without its cache"
+
 /* The fi_version() of the copy that has our monitor. There is only one. */
 static const void *attached;
 
@@ -111,7 +113,7 @@ int attach_on_request(const void *copy)
 	int err = copy ? attach(copy, true, &refusal) : -ENOENT;
 
 	if (refusal)
-		stack_left_alone(LIBFABRIC, "%s", refusal);
+		stack_left_alone(LIBFABRIC, copy ? "%s; " TURN_IT_OFF : "%s", refusal);
 	return err;
 }
 
@@ -143,7 +145,7 @@ void note_fabric(const void *copy, const char *provider, struct fid_fabric *fabr
 					    "changes; set PSM3_MR_CACHE_MODE=0");
 	/* Without our monitor, the verbs layer must see the registrations. */
 	else if (refusal && (!has_verbs || library_role != ROLE_PRELOAD))
-		stack_left_alone(LIBFABRIC, "%s", refusal);
+		stack_left_alone(LIBFABRIC, "%s; " TURN_IT_OFF, refusal);
 	else if (has_verbs || !strcmp(provider, "cxi"))
 		stand_before_domains(fabric, provider, version, refusal);
 }

@@ -83,7 +83,8 @@ static inline void begin_look_up(struct domain *domain, const void *addr, size_t
 }
 
 /* The domain has evicted all of its own. Other caches may yet give way. */
-static __attribute__((noinline)) bool should_retry(struct domain *domain, const void *addr, size_t len)
+static __attribute__((noinline)) bool should_retry(struct domain *domain, const void *addr,
+						   size_t len)
 {
 	if (!len || !failure_was_shortage() || !make_room(&domain->cache, addr, len))
 		return false;
@@ -92,19 +93,19 @@ static __attribute__((noinline)) bool should_retry(struct domain *domain, const 
 }
 
 /* The body of each function that registers. */
-#define LOOK_UP(addr, len, call)                                                   \
-	({                                                                         \
-		int result;                                                        \
-                                                                                   \
-		begin_look_up(domain, addr, len);                                  \
-		result = domain->real_mr->call;                                    \
-		if (unlikely(this_thread.failure.pending)) {                       \
-			if (result && should_retry(domain, addr, len))             \
-				result = domain->real_mr->call;                    \
-			settle_failure(result);                                    \
-		}                                                                  \
-		end_look_up(domain);                                               \
-		result;                                                            \
+#define LOOK_UP(addr, len, call)                                       \
+	({                                                             \
+		int result;                                            \
+                                                                       \
+		begin_look_up(domain, addr, len);                      \
+		result = domain->real_mr->call;                        \
+		if (unlikely(this_thread.failure.pending)) {           \
+			if (result && should_retry(domain, addr, len)) \
+				result = domain->real_mr->call;        \
+			settle_failure(result);                        \
+		}                                                      \
+		end_look_up(domain);                                   \
+		result;                                                \
 	})
 
 static inline void end_look_up(const struct domain *domain)
@@ -129,7 +130,8 @@ static int regv(struct fid *fid, const struct iovec *iov, size_t count, uint64_t
 	/* For a dma-buf the vector is something else. */
 	bool plain = count && iov && !(flags & MR_DMABUF);
 
-	return LOOK_UP(plain ? iov->iov_base : NULL, plain ? iov->iov_len : 0, regv(fid, iov, count, access, offset, key, flags, mr, context));
+	return LOOK_UP(plain ? iov->iov_base : NULL, plain ? iov->iov_len : 0,
+		       regv(fid, iov, count, access, offset, key, flags, mr, context));
 }
 
 static int regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t flags,
@@ -138,7 +140,8 @@ static int regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t flag
 	struct domain *domain = domain_of(fid);
 	bool plain = attr && attr->iov_count && attr->mr_iov && !(flags & MR_DMABUF);
 
-	return LOOK_UP(plain ? attr->mr_iov->iov_base : NULL, plain ? attr->mr_iov->iov_len : 0, regattr(fid, attr, flags, mr));
+	return LOOK_UP(plain ? attr->mr_iov->iov_base : NULL, plain ? attr->mr_iov->iov_len : 0,
+		       regattr(fid, attr, flags, mr));
 }
 
 /* Any look-up makes a domain release what it has dropped. After the first, this one hits. */

@@ -6,6 +6,7 @@
 
 #include "entries/entries.h"
 #include "libfabric/libfabric.h"
+#include "registrations/registrations.h"
 
 MRW_EXPORTED_DATA const struct libfabric_calls mrw_preload_libfabric = { attach_on_request,
 									 note_fabric };
@@ -27,18 +28,21 @@ static int close_nothing(struct fid *fid)
 	return 0;
 }
 
-static void notify_nobody(struct fid_mem_monitor *monitor, const void *addr, size_t len)
+/* This is what libfabric would have known without us. */
+static void hear_of_release(struct fid_mem_monitor *monitor, const void *addr, size_t len)
 {
+	note_heard(MRW_STACK_LIBFABRIC, addr, len);
 }
 
 static int accept_monitor(struct fid *cache, struct fid *fid, uint64_t flags)
 {
-	static struct fi_ops_mem_notify notify = { sizeof(notify), notify_nobody };
+	static struct fi_ops_mem_notify notify = { sizeof(notify), hear_of_release };
 
 	if (flags || fid->fclass != FI_CLASS_MEM_MONITOR)
 		return -FI_EINVAL;
 	fid->ops = cache->ops;
 	container_of(fid, struct fid_mem_monitor, fid)->import_ops = &notify;
+	stack_counts_rescues(LIBFABRIC);
 	return 0;
 }
 

@@ -26,6 +26,9 @@ struct libfabric_calls {
 	void (*note_fabric)(const void *copy, const char *provider, struct fid_fabric *fabric);
 };
 
+/* Only the preload defines this. libmrwatch-libfabric leaves its work to it. */
+extern const struct libfabric_calls mrw_preload_libfabric;
+
 /* attach.c */
 
 int attach_on_request(const void *copy);
@@ -44,7 +47,8 @@ void stand_before_domains(struct fid_fabric *fabric, const char *provider, uint3
 
 /* monitor.c */
 
-/* Returns 0, or the error of libfabric's. */
+/* Both return 0, or the error of libfabric's. */
+int initialise_libfabric(const void *copy);
 int import_monitor(const void *copy, uint32_t version);
 /* A provider has been opened that may cache what it has not registered with libibverbs. */
 void monitor_expect_late_entries(void);

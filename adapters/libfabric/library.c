@@ -12,8 +12,9 @@ const enum role library_role = ROLE_LIBFABRIC;
 static const struct libfabric_calls *calls(void)
 {
 	static const struct libfabric_calls own = { attach_on_request, note_fabric };
+	const struct libfabric_calls *preload = dlsym(RTLD_DEFAULT, "mrw_preload_libfabric");
 
-	return stands_aside() ? &mrw_preload_libfabric : &own;
+	return preload && !mrw_is_switched_off() ? preload : &own;
 }
 
 /* RTLD_NEXT misses a libfabric that comes before us, or that a plug-in loaded privately. */
@@ -24,7 +25,14 @@ static const void *find_libfabric(void)
 
 int mrw_libfabric_attach(unsigned int flags)
 {
-	return flags ? -EOPNOTSUPP : calls()->attach(find_libfabric());
+	const void *copy = find_libfabric();
+
+	if (flags)
+		return -EOPNOTSUPP;
+	/* That may load our plug-in, and with it the preload. */
+	if (copy)
+		initialise_libfabric(copy);
+	return calls()->attach(copy);
 }
 
 MRW_API int fi_fabric(struct fi_fabric_attr *attr, struct fid_fabric **fabric, void *context)

@@ -151,7 +151,7 @@ static struct fi_ops_mem_monitor operations = {
  * libfabric picks a monitor from FI_MR_CACHE_MONITOR when it initialises, and the last choice
  * wins. Listing its parameters makes it initialise now.
  */
-static int initialise(const void *copy)
+int initialise_libfabric(const void *copy)
 {
 	struct fi_param *params;
 	int count, err = BESIDE(copy, fi_getparams)(&params, &count);
@@ -164,7 +164,7 @@ static int initialise(const void *copy)
 int import_monitor(const void *copy, uint32_t version)
 {
 	struct fid *cache;
-	int err = initialise(copy);
+	int err = initialise_libfabric(copy);
 
 	if (!err)
 		err = BESIDE(copy, fi_open)(FI_VERSION(1, 13), "mr_cache", NULL, 0, 0, &cache,

@@ -4,10 +4,13 @@
  * reaches caches whose own look-ups we cannot see. The calls are known by their names alone, so
  * neither the MPI's binary interface nor the language matters.
  */
+#include <stdlib.h>
 #include <string.h>
 
+#include "base/log.h"
 #include "common/stack.h"
 #include "entries/entries.h"
+#include "preload.h"
 
 static bool is_transfer(const char *name)
 {
@@ -40,3 +43,21 @@ static void note_mpi(void)
 }
 
 CATCH_UP_BEFORE(mpi, is_transfer, note_mpi);
+
+/* The launcher starts the new ranks, and they get its environment and not ours. */
+static int spawn(WORDS)
+{
+	typeof(spawn) *real = THIS_ENTRY->real;
+	bool for_node = mrw_log_for_node(true);
+
+	if (secure_getenv(IN_RANK_VARIABLE))
+		mrw_log(MRW_LOG_WARN,
+			"the ranks that MPI_Comm_spawn starts are not protected; put 'mrwatch run' "
+			"around the launcher, as in 'mrwatch run -- mpirun ./app'");
+	mrw_log_for_node(for_node);
+	return real(PASS_WORDS);
+}
+WRAP(MPI_Comm_spawn, spawn);
+WRAP(MPI_Comm_spawn_multiple, spawn);
+WRAP(PMPI_Comm_spawn, spawn);
+WRAP(PMPI_Comm_spawn_multiple, spawn);

@@ -14,7 +14,9 @@ static int iterate(void *tree, void *addr, size_t len, bool partial_ok, void *ca
 {
 	typeof(iterate) *real = THIS_ENTRY->real;
 
-	if (!partial_ok) {
+	if (partial_ok) {
+		note_heard(MRW_STACK_OPENMPI, addr, len);
+	} else {
 		this_thread.latest = NULL;
 		catch_up();
 		if (load_relaxed(&OPEN_MPI->served) && room_may_be_short(len))
@@ -38,6 +40,7 @@ static int insert(WORDS)
 	if (!load_relaxed(&OPEN_MPI->announced)) {
 		stack_announce(OPEN_MPI, find_beside(real, "opal_version_string") ?: "");
 		tell_through_hooks(OPEN_MPI, "");
+		stack_counts_rescues(OPEN_MPI);
 		reaper_serve(OPEN_MPI, false);
 	}
 	process = lock_process();

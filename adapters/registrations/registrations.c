@@ -68,7 +68,7 @@ void registration_drop(struct registration *registration)
 		insert_by_memory(&process->records.doubted, registration);
 		add_relaxed(&process->libfabric.doubts, 1);
 	}
-	if (!registration->dropped) {
+	if (!registration->dropped && stacks[registration->cache->stack].served) {
 		registration->dying_until = registration->cache->misses + 1;
 		add(&registration->cache->dying, registration, 1);
 	}
@@ -88,11 +88,37 @@ void registration_undoubt(struct registration *registration)
 	registration->doubted = registration->in_monitor = false;
 }
 
+static bool is_dying(const struct registration *registration)
+{
+	return registration->dying_until > registration->cache->misses;
+}
+
 static void stop_dying(struct registration *registration)
 {
-	if (registration->dying_until > registration->cache->misses)
+	if (is_dying(registration)) {
 		add(&registration->cache->dying, registration, -1);
+		registration->cache->dead -= registration->coverage == CHANGED;
+	}
 	registration->dying_until = 0;
+}
+
+void note_heard(enum mrw_stack_id stack, const void *addr, size_t len)
+{
+	struct process *process = load_acquire(&the_process);
+	uintptr_t start = (uintptr_t)addr;
+	struct range *found;
+
+	if (this_thread.telling || !len || !load_acquire(&process->started))
+		return;
+	pthread_mutex_lock(&process->lock);
+	while ((found = range_find_overlap(process->records.other_caches[stack].kept, start,
+					   start + len)))
+		stop_keeping(registration_of(found, by_memory));
+	for_each_cache(cache)
+		while (cache->stack == stack &&
+		       (found = range_find_overlap(cache->kept, start, start + len)))
+			stop_keeping(registration_of(found, by_memory));
+	pthread_mutex_unlock(&process->lock);
 }
 
 /* A neighbour's munmap() and a fork() make a watch suspect, but move no page. */
@@ -116,15 +142,28 @@ static bool still_holds(struct registration *registration)
 	return !err;
 }
 
+static void lose_pages(struct registration *registration)
+{
+	const struct stack *stack = &stacks[registration->cache->stack];
+	struct mrw_counters *counters = &figures_of(stack->id)->counters;
+
+	counters->invalidated++;
+	/* Had the stack's own hooks reported the change, it would no longer be kept. */
+	counters->rescues += registration->kept && stack->state.counts_rescues;
+	registration_drop(registration);
+	registration->coverage = CHANGED;
+	if (is_dying(registration))
+		registration->cache->dead++;
+	else
+		counters->lost_while_held++;
+}
+
 static void look_at(struct range *key)
 {
 	struct registration *registration = registration_of(key, by_key);
 
-	if (registration->coverage == WATCHED && !still_holds(registration)) {
-		registration->coverage = CHANGED;
-		figures_of(registration->cache->stack)->counters.invalidated++;
-		registration_drop(registration);
-	}
+	if (registration->coverage == WATCHED && !still_holds(registration))
+		lose_pages(registration);
 	if (&observer && registration->coverage == CHANGED)
 		observer.changed(registration);
 }
@@ -320,6 +359,8 @@ void registration_enter_locked(struct registration *registration)
 	/* What this miss has not released is in use. */
 	cache->misses++;
 	cache->dying = (struct amount){ 0 };
+	figures_of(cache->stack)->counters.lost_while_held += cache->dead;
+	cache->dead = 0;
 	if (cache->only_thread != &this_thread)
 		cache->only_thread = NULL;
 
@@ -338,6 +379,8 @@ int registration_enter(struct registration *registration, struct ibv_mr *mr)
 	lock_process();
 	registration_enter_locked(registration);
 	err = registration->coverage == UNWATCHED ? registration->watch_error : 0;
+	/* A program that only calls libibverbs never catches up. */
+	collect_changes();
 	unlock_process();
 	return err;
 }
@@ -348,6 +391,8 @@ struct registration *registration_take(const struct ibv_mr *mr)
 	struct registration *registration = registration_find(mr);
 
 	if (registration) {
+		if (!stacks[registration->cache->stack].served)
+			collect_changes();
 		take_off_record(process, registration);
 		publish_figures(false);
 	}

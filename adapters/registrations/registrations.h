@@ -74,6 +74,9 @@ void registration_put_back(struct registration *registration);
 /* For one that was never entered, or has been taken. */
 void registration_free(struct registration *registration);
 
+/* The stack's own hooks have reported a range, so its caches drop that. It may be inside free(). */
+void note_heard(enum mrw_stack_id stack, const void *addr, size_t len);
+
 /* A struct for a new cache. NULL without memory. */
 struct cache *cache_open(enum mrw_stack_id stack, size_t size);
 /* Before the stack destroys it, and then after. */

@@ -201,8 +201,7 @@ void flush_caches(const struct cache *own)
 	struct cache *before = this_thread.cache;
 
 	this_thread.flushing = true;
-	for_each_cache(cache)
-	{
+	for_each_cache(cache) {
 		struct process *process = lock_process();
 		bool due = cache != own && cache->flush && cache->dying.regions &&
 			   (cache->thread_safe || cache->only_thread == &this_thread);

@@ -17,15 +17,17 @@ static bool hooks_listen;
 static tell_fn *notify_libfabric;
 static bool any_thread_may_notify;
 
-bool tell_ucx_by(tell_fn *report_unmap)
+int tell_ucx_by(tell_fn *report_unmap)
 {
 	for (int i = 0; i < MAX_UCX_COPIES; i++) {
 		tell_fn *taken = NULL;
 
-		if (compare_swap(&ucx_copies[i], &taken, report_unmap) || taken == report_unmap)
-			return true;
+		if (compare_swap(&ucx_copies[i], &taken, report_unmap))
+			return 0;
+		if (taken == report_unmap)
+			return -EEXIST;
 	}
-	return false;
+	return -ENOSPC;
 }
 
 /* libfabric does not say which monitor it has chosen, but this one shows by its descriptor. */

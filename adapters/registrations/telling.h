@@ -16,8 +16,8 @@
 
 typedef void tell_fn(void *addr, size_t len);
 
-/* From now on, call this copy's ucm_vm_munmap(). False if there are too many copies. */
-bool tell_ucx_by(tell_fn *report_unmap);
+/* From now on, call this copy's ucm_vm_munmap(). Returns 0, -EEXIST or -ENOSPC. */
+int tell_ucx_by(tell_fn *report_unmap);
 /* From now on, tell @stack through its hooks in libc; or say why that cannot be done. */
 void tell_through_hooks(struct stack *stack, const char *reason);
 /* With @telling held. @notify is NULL while libfabric has no cache. */

@@ -73,17 +73,16 @@ static unsigned int announce(const void *libucp)
 
 static struct context *find_context(const void *handle)
 {
-	for_each_cache(cache) if (cache->stack == MRW_STACK_UCX &&
-				  load_relaxed(&cache->handle) ==
-					  handle) return (struct context *)cache;
+	for_each_cache(cache)
+		if (cache->stack == MRW_STACK_UCX && load_relaxed(&cache->handle) == handle)
+			return (struct context *)cache;
 	return NULL;
 }
 
 /* The place in some context that holds @rcache, or NULL. */
 static inline void **find_rcache(const void *rcache, struct cache **owner)
 {
-	for_each_cache(cache)
-	{
+	for_each_cache(cache) {
 		void **rcaches = ((struct context *)cache)->rcaches;
 
 		for (int i = 0; cache->stack == MRW_STACK_UCX && i < MAX_RCACHES; i++) {
@@ -212,12 +211,18 @@ static ucs_status_t create_worker(ucp_context_h handle, const ucp_worker_params_
 }
 WRAP(ucp_worker_create, create_worker);
 
+static void hear_of_unmap(ucm_event_type_t type, ucm_event_t *event, void *unused)
+{
+	note_heard(MRW_STACK_UCX, event->vm_unmapped.address, event->vm_unmapped.size);
+}
+
 /* A cache shows that it holds host memory by asking for these events. Its library sends them. */
 static ucs_status_t set_event_handler(int events, int priority, ucm_event_callback_t callback,
 				      void *arg)
 {
 	typeof(ucm_set_event_handler) *real = THIS_ENTRY->real;
 	tell_fn *report_unmap;
+	int err;
 
 	if (!this_thread.ucx.making_cache || !(events & UCM_EVENT_VM_UNMAPPED))
 		return real(events, priority, callback, arg);
@@ -227,7 +232,12 @@ static ucs_status_t set_event_handler(int events, int priority, ucm_event_callba
 	report_unmap = BESIDE(real, ucm_vm_munmap);
 	if (report_unmap && has_module()) {
 		keep_loaded(report_unmap);
-		this_thread.ucx.asked_for_unmaps = tell_ucx_by(report_unmap);
+		err = tell_ucx_by(report_unmap);
+		this_thread.ucx.asked_for_unmaps = err != -ENOSPC;
+		/* We only listen, to learn what UCX would have known without us. */
+		if (!err && real(UCM_EVENT_VM_UNMAPPED | UCM_EVENT_FLAG_NO_INSTALL, priority,
+				 hear_of_unmap, NULL) == UCS_OK)
+			stack_counts_rescues(UCX);
 	}
 	return real(events, priority, callback, arg);
 }
@@ -255,7 +265,7 @@ static void add_rcache(void *rcache, const char *name)
 	} else if (announce(NULL) >= FIRST_WITH_INLINE_HITS && !strcmp(name, "ucp_rcache") &&
 		   !load_relaxed(&calls_mpi)) {
 		stack_added(UCX, "");
-		stack_left_alone(UCX, "it is called through dlsym");
+		stack_left_alone(UCX, "it is called through dlsym; link the program with libucp");
 	} else {
 		/* UCC has such a cache, and so has UCT when it is used without UCP. */
 		stack_added(UCX, "a cache was made outside ucp_init");

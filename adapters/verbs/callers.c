@@ -102,6 +102,7 @@ struct cache *cache_of_caller(const struct caller *caller)
 void judge_caller(struct caller *caller, const struct cache *cache, size_t len)
 {
 	struct stack *stack = caller->stack;
+	const char *fix = "link the program with it as a shared library";
 	char reason[128];
 
 	/* A stack tries a page or less just to find out what the device can do. */
@@ -114,11 +115,13 @@ void judge_caller(struct caller *caller, const struct cache *cache, size_t len)
 			 caller->embedded_in);
 	else if (stack == LIBFABRIC && !load_relaxed(&stack->announced))
 		snprintf(reason, sizeof(reason), "it is called through dlsym");
+	else if (stack == UCX && !load_relaxed(&stack->announced) && load_relaxed(&calls_mpi))
+		snprintf(reason, sizeof(reason), "mrwatch did not see it start");
 	else
 		return;
 	/* We cannot stand before its own calls, but those of MPI come earlier still. */
 	if (load_relaxed(&calls_mpi))
 		tell_through_hooks(stack, reason);
 	else
-		stack_left_alone(stack, "%s", reason);
+		stack_left_alone(stack, "%s; %s", reason, fix);
 }

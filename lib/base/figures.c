@@ -37,8 +37,6 @@
 /* How long to wait for a process that holds the head of the file, and may have been stopped. */
 #define PATIENCE_MS 500
 
-_Static_assert(SLOT_SIZE == 2048, "no two processes write to one cache line");
-
 const char *mrw_stack_name(enum mrw_stack_id stack)
 {
 	static const char *const names[] = { "verbs", "libfabric", "ucx", "openmpi" };
@@ -51,6 +49,24 @@ const char *mrw_hooks_name(unsigned int hooks)
 	static const char *const names[] = { "unused", "replaced", "added", "stock" };
 
 	return hooks <= MRW_HOOKS_STOCK ? names[hooks] : "unknown";
+}
+
+bool mrw_stack_is_of_note(const struct mrw_stack_figures *stack)
+{
+	const struct mrw_counters *counters = &stack->counters;
+
+	return counters->registrations || counters->watched || counters->unseen ||
+	       mrw_count_failures(counters) || stack->state.verdict >= MRW_NOT_PROTECTED;
+}
+
+const char *mrw_why_unprotected(const struct mrw_stack_figures *stack)
+{
+	if (stack->state.verdict != MRW_NO_VERDICT)
+		return stack->state.verdict == MRW_PROTECTED ? NULL : stack->state.reason;
+	if (!stack->counters.watched)
+		return "its registrations are not watched; 'mrwatch doctor' checks the module";
+	return "its registrations are only watched; if the program caches them, 'mrwatch audit' "
+	       "finds stale keys";
 }
 
 void mrw_counters_add(struct mrw_counters *sum, const struct mrw_counters *more)
@@ -126,11 +142,36 @@ static struct flock lock_of(unsigned int slot)
 	};
 }
 
+/* Each launch has a byte to lock, past the end of the file. */
+static struct flock lock_of_launch(uint64_t launch)
+{
+	return (struct flock){
+		.l_type = F_WRLCK,
+		.l_whence = SEEK_SET,
+		.l_start = FILE_SIZE + (launch >> 2),
+		.l_len = 1,
+	};
+}
+
+static bool is_held(int fd, struct flock lock)
+{
+	return !fcntl(fd, F_OFD_GETLK, &lock) && lock.l_type != F_UNLCK;
+}
+
 bool mrw_figures_slot_is_held(int fd, unsigned int slot)
 {
-	struct flock lock = lock_of(slot);
+	return is_held(fd, lock_of(slot));
+}
 
-	return !fcntl(fd, F_OFD_GETLK, &lock) && lock.l_type != F_UNLCK;
+void mrw_figures_await(uint64_t launch)
+{
+	struct flock lock = lock_of_launch(launch);
+	int fd = open_file();
+
+	if (fd >= 0) {
+		fcntl(fd, F_OFD_SETLK, &lock);
+		lock_head(fd, F_UNLCK);
+	}
 }
 
 #define READ(fd, what, offset) (pread(fd, what, sizeof(*(what)), offset) == sizeof(*(what)))
@@ -181,6 +222,7 @@ void mrw_figures_claim(struct mrw_figures_writer *writer, const struct mrw_proce
 	lock_head(fd, F_UNLCK);
 	if (file != MAP_FAILED && !madvise(file, FILE_SIZE, MADV_DONTFORK))
 		writer->slot = file + slot;
+	writer->is_awaited = writer->slot && is_held(fd, lock_of_launch(figures->launch));
 	if (!writer->slot || mapping_keeps_lock(fd))
 		close(fd);
 }
@@ -214,14 +256,12 @@ bool mrw_first_on_node(uint64_t line_hash)
 {
 	uint64_t hash, before, now, minute = time(NULL) / 60 & MINUTE_MASK;
 	int fd = open_file();
-	char launch[256];
 	off_t offset;
 	bool known;
 
 	if (fd < 0)
 		return true;
-	mrw_launch_name(launch, sizeof(launch));
-	hash = mrw_hash_text(launch) ^ line_hash;
+	hash = mrw_launch_hash() ^ line_hash;
 	now = (hash & ~MINUTE_MASK) | minute;
 	offset = offsetof(struct mrw_figures_file, lines) + hash % MRW_FIGURES_LINES * sizeof(now);
 	known = READ(fd, &before, offset) && WRITE(fd, &now, offset);

@@ -36,6 +36,13 @@ enum mrw_hooks {
 	MRW_HOOKS_STOCK,
 };
 
+/* Likewise. A stack without a verdict is not protected either: mrwatch does not know of its cache. */
+enum mrw_verdict {
+	MRW_NO_VERDICT,
+	MRW_PROTECTED,
+	MRW_NOT_PROTECTED,
+};
+
 /* What can be summed over processes. */
 struct mrw_counters {
 	uint64_t registrations;
@@ -43,15 +50,19 @@ struct mrw_counters {
 	uint64_t unwatched;
 	uint64_t unseen;
 	uint64_t invalidated;
+	uint64_t rescues; /* of those, the ones that the stack's own hooks did not report */
+	uint64_t lost_while_held; /* and the ones that the stack did not release at its next miss */
 	uint64_t hits;
 	uint64_t failures[MRW_FIGURES_CAUSES]; /* by enum mrw_cause_code */
 };
 
 struct mrw_stack_state {
 	uint8_t hooks;
+	uint8_t verdict;
 	uint8_t counts_hits;
-	char version[22];
-	char reason[136];
+	uint8_t counts_rescues;
+	char version[20];
+	char reason[232];
 };
 
 struct mrw_stack_figures {
@@ -65,11 +76,12 @@ struct mrw_process_figures {
 	int32_t pid; /* 0 in a slot that was never used */
 	uint32_t exited; /* by exit(), and not by a signal */
 	int64_t started; /* Unix time */
+	uint64_t launch; /* mrw_launch_hash() */
 	char name[16];
 	char rank[16];
 	char job[80];
 	struct mrw_stack_figures stacks[MRW_STACKS];
-};
+} __attribute__((aligned(64))); /* no two processes write to one cache line */
 
 struct mrw_figures_head {
 	uint64_t slots_taken;
@@ -80,12 +92,17 @@ struct mrw_figures_head {
 struct mrw_figures_file {
 	struct mrw_figures_head head;
 	uint64_t lines[MRW_FIGURES_LINES];
-	struct mrw_process_figures slots[MRW_FIGURES_SLOTS] __attribute__((aligned(2048)));
+	struct mrw_process_figures slots[MRW_FIGURES_SLOTS];
 };
 
 const char *mrw_stack_name(enum mrw_stack_id stack);
 /* Any value is safe. */
 const char *mrw_hooks_name(unsigned int hooks);
+
+/* Has it registered or failed to, or is it known to be unprotected? If not, text leaves it out. */
+bool mrw_stack_is_of_note(const struct mrw_stack_figures *stack);
+/* Why the stack is not protected, and the fix. NULL if it is protected. */
+const char *mrw_why_unprotected(const struct mrw_stack_figures *stack);
 
 void mrw_counters_add(struct mrw_counters *sum, const struct mrw_counters *more);
 uint64_t mrw_count_failures(const struct mrw_counters *counters);
@@ -96,6 +113,7 @@ struct mrw_figures_writer {
 	pid_t pid;
 	unsigned int writes;
 	long last_tick;
+	bool is_awaited; /* somebody will sum up its launch from this file */
 };
 
 /* Takes a slot, if the file allows, and writes @figures there. */
@@ -105,6 +123,9 @@ void mrw_figures_write(const struct mrw_figures_writer *writer,
 		       const struct mrw_process_figures *figures);
 /* A write is a system call. After the first few, one is due only in each tick of the clock. */
 bool mrw_figures_are_due(struct mrw_figures_writer *writer);
+
+/* Tells the processes of @launch that this one will sum them up, for as long as it runs. */
+void mrw_figures_await(uint64_t launch);
 
 bool mrw_figures_slot_is_held(int fd, unsigned int slot);
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/job.h"
+#include "base/text.h"
 
 static const char *first_set(const char *const *names)
 {
@@ -26,7 +27,7 @@ const char *mrw_rank(void)
 
 const char *mrw_batch_job(void)
 {
-	return FIRST_SET("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID");
+	return FIRST_SET("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "JOB_ID");
 }
 
 void mrw_launch_name(char *name, size_t size)
@@ -41,4 +42,12 @@ void mrw_launch_name(char *name, size_t size)
 	else
 		/* Hydra names nothing, but its ranks on a node are the children of one proxy. */
 		snprintf(name, size, "pid%d", mrw_rank() ? getppid() : getpid());
+}
+
+uint64_t mrw_launch_hash(void)
+{
+	char name[256];
+
+	mrw_launch_name(name, sizeof(name));
+	return mrw_hash_text(name);
 }

@@ -4,6 +4,7 @@
 #define MRW_JOB_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 /* The rank of this process, or NULL if no launcher started it. */
 const char *mrw_rank(void);
@@ -13,5 +14,6 @@ const char *mrw_batch_job(void);
 
 /* A name that the ranks of one launch have in common, and no other process on the node. */
 void mrw_launch_name(char *name, size_t size);
+uint64_t mrw_launch_hash(void);
 
 #endif /* MRW_JOB_H */

@@ -29,6 +29,7 @@ USER = [
     ["include/mrwatch/libfabric.h"],
     ["adapters/*/"],
     ["tools/common/"],
+    ["tools/stat/"],
     ["tools/*/"],
     ["tools/main.c"],
 ]

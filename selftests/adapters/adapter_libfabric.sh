@@ -16,7 +16,7 @@ check success_is_silent said 0 "$WHO"
 
 measure "$probe-linked" open attach steady close
 check a_late_call_changes_nothing holds "attach_error == $EBUSY && $CACHED"
-check a_late_call_says_so said 1 "$WHO warning: libfabric .*: runs as without mrwatch: another"
+check a_late_call_says_so said 1 "$WHO warning: libfabric .*: not protected: another"
 
 measure mrwatch run -- "${PRELOADING[@]}" "$PROGRAMS/future-libfabric.so" "$probe" open changes steady
 check an_unknown_version_is_coherent_and_hits holds "changes_stale == 0 && $CACHED && lines == 0"
@@ -24,13 +24,13 @@ check an_unknown_version_is_coherent_and_hits holds "changes_stale == 0 && $CACH
 check_added chosen_hooks libfabric FI_MR_CACHE_MONITOR env FI_MR_CACHE_MONITOR=memhooks "$probe" open
 check_uncached chosen_hooks_by_request libfabric MRWATCH_MODE \
 	env FI_MR_CACHE_MONITOR=memhooks MRWATCH_MODE=uncached "$probe" open
-check_left_alone chosen_userfaultfd 'libfabric .*: runs as without mrwatch: its userfaultfd monitor' \
+check_left_alone chosen_userfaultfd 'libfabric .*: not protected: its userfaultfd monitor' \
 	env FI_MR_CACHE_MONITOR=userfaultfd "$probe" open
 check_left_alone chosen_userfaultfd_keeping_hooks 'libfabric .*: its userfaultfd monitor' \
 	env FI_MR_CACHE_MONITOR=userfaultfd MRWATCH_KEEP_HOOKS=1 "$probe" open
 
 measure mrwatch run -- env -u FI_PROVIDER FI_PROVIDER_PATH="$PROGRAMS" "$probe" plug_in
-check a_separate_provider_says_so said 1 "libfabric.*: runs as without mrwatch: .* library of its own"
+check a_separate_provider_says_so said 1 "libfabric.*: not protected: .* library of its own"
 
 measure mrwatch run -- "$probe" open device steady
 check undeclared_device_memory_is_uncached holds "device_registrations == $REPEATS && $CACHED"
@@ -47,10 +47,10 @@ check_added omni_path libfabric Omni-Path "$probe" open need_monitor
 rm /dev/hfi1_1
 
 touch /dev/cxi0
-measure mrwatch run --report -- "$probe" open
-check old_slingshot_is_declined said 1 'libfabric (1\.[0-9]+|2\.[06]): .*hooks=added.*Slingshot|libfabric 2\.[1-5]: .*replaced'
+measure mrwatch run --report -- "$probe" open steady
+check old_slingshot_is_declined said 1 'libfabric (1\.[0-9]+|2\.[06]): .*Slingshot.*hooks=added|libfabric 2\.[1-5]: .*replaced'
 rm /dev/cxi0
 
-check_left_alone static 'libfabric: runs as without mrwatch: .*statically linked into libfabric-static' \
+check_left_alone static 'libfabric: not protected: .*statically linked into libfabric-static' \
 	"$probe-static" open
 finish

@@ -9,10 +9,11 @@ PRELOAD=$LIB/libmrwatch-preload.so.0
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
+# receives_signals COMMAND...: it ends with a shell's -c.
 receives_signals() {
 	local pid
-	mkfifo "$scratch/ready"
-	mrwatch run -- bash -c 'trap "exit 42" USR1; echo >"$0"; while :; do sleep 0.1; done' \
+	[ -p "$scratch/ready" ] || mkfifo "$scratch/ready"
+	"$@" 'trap "exit 42" USR1; echo >"$0"; while :; do sleep 0.1; done' \
 		"$scratch/ready" &
 	pid=$!
 	read -r <"$scratch/ready"
@@ -61,19 +62,27 @@ check lifts_the_soft_limit ends 0 4096 prlimit --memlock=65536:4194304 mrwatch r
 check passes_arguments ends 0 '--report|a b||' mrwatch run printf '%s|' --report 'a b' ''
 check passes_the_exit_status ends 7 '' mrwatch run -- sh -c 'exit 7'
 check dies_of_the_commands_signal ends 137 '*' mrwatch run -- sh -c 'kill -KILL $$'
-check passes_signals receives_signals
+check passes_signals receives_signals mrwatch run -- bash -c
 check is_silent_without_a_stack ends 0 '' env PMI_RANK=0 mrwatch run --report -- true
 check opens_nothing_without_a_stack opens_nothing
-check reports_an_unused_stack ends 0 'mrwatch: *: rank 3: ucx: unused' \
-	env PMI_RANK=3 MRWATCH_REPORT=yes mrwatch run -- "$PROGRAMS/ucx"
-check reports_an_inactive_adapter ends 0 'mrwatch: *: ucx *: inactive: MRWATCH_MODE is uncached' \
-	env MRWATCH_MODE=uncached MRWATCH_LOG=off mrwatch run --report -- "$PROGRAMS/ucx" init
+check leaves_out_an_unused_stack ends 0 '' env PMI_RANK=3 MRWATCH_REPORT=yes mrwatch run -- "$PROGRAMS/ucx"
+check an_uncached_stack_is_protected ends 0 '*mrwatch: *: rank 3: ucx *: protected (MRWATCH_MODE is uncached): *' \
+	env PMI_RANK=3 MRWATCH_MODE=uncached MRWATCH_LOG=off mrwatch run --report -- "$PROGRAMS/ucx" init steady
+
+# Around a launcher, --report makes it wait.
+ln -s /bin/bash "$scratch/mpirun"
+summing_up=(mrwatch run --report -- "$scratch/mpirun" -c)
+check a_launchers_status_is_passed_on ends 7 'mrwatch: no rank on this node*' "${summing_up[@]}" 'exit 7'
+check and_so_is_its_signal ends 143 'mrwatch: no rank*' "${summing_up[@]}" 'kill $$'
+check a_launcher_gets_signals receives_signals "${summing_up[@]}"
+check a_rank_with_other_figures_reports_itself ends 0 '*ucx *: protected: *no rank on this node*' \
+	"${summing_up[@]}" "MRWATCH_STATE_DIR=$scratch $PROGRAMS/ucx init steady"
 
 check prints_what_it_would_set same_as_print_env
 cp -PR "$LIB" "$scratch/it's"
 check quotes_what_it_prints same_as_print_env MRWATCH_ADAPTER_DIR="$scratch/it's"
 
-NO_MODULE='mrwatch: *: the stacks keep their own hooks: /nonexistent is missing*'
+NO_MODULE='mrwatch: *: no stack is protected: /nonexistent is missing*'
 check no_module_says_so ends 0 "$NO_MODULE" env MRWATCH_DEVICE=/nonexistent mrwatch run -- true
 check no_module_is_said_once_for_a_node says_no_module_so_often 1 PMIX_NAMESPACE=one{,,,}
 check and_again_for_another_job says_no_module_so_often 2 PMIX_NAMESPACE={two,two,three}

@@ -36,6 +36,6 @@ check calls_by_dlsym_are_coherent holds 'unseen_calls_stale == 0'
 check_added unknown_version ucx "" \
 	env LD_LIBRARY_PATH="$(unknown_release "$libucp")" "$probe" init connect
 check_added dlsym ucx "outside ucp_init" "$probe" init_unseen connect
-check_left_alone static 'ucx: runs as without mrwatch: .*statically linked into ucx-static' \
+check_left_alone static 'ucx: not protected: .*statically linked into ucx-static' \
 	"$probe-static" init connect
 finish

@@ -12,8 +12,8 @@ for mode in plain fork_safe; do
 	settings=()
 	[ $mode = plain ] || settings=(RDMAV_FORK_SAFE=1)
 	measure env "${settings[@]}" mrwatch run --report -- "$probe" open slice
-	check "${mode}_watches_slices" said 1 "$WHO verbs: active: watched=3 invalidated=0 unwatched=0 \
-registrations=3 failures=0 pinned=131072 peak_pinned=196608$"
+	check "${mode}_watches_slices" said 1 "$WHO verbs: not protected .*: watched=3 invalidated=0 unwatched=0 \
+registrations=3 failures=0 pinned=131072 peak_pinned=196608 "
 	check "${mode}_adds_no_registration" holds 'kernel == 3'
 	measure env "${settings[@]}" mrwatch run --report -- "$probe" open dlvsym
 	check "${mode}_sees_calls_by_dlvsym" said 1 'watched=3 .* registrations=3 .* pinned=65536 '
@@ -24,7 +24,7 @@ renumbered=('IBVERBS_PRIVATE_..' IBVERBS_PRIVATE_99)
 measure mrwatch run --report -- env LD_LIBRARY_PATH="$(alter_library "$libibverbs" "${renumbered[@]}")" \
 	RDMAV_DRIVERS="$(alter_library "${libibverbs%/*}"/libibverbs/librxe-*.so "${renumbered[@]}")/librxe" \
 	"$probe" open dlvsym
-check an_unknown_private_interface_is_not_used said 1 ' registrations=0 .* unseen=3$'
+check an_unknown_private_interface_is_not_used said 1 ' registrations=0 .* unseen=3 '
 check unseen_registrations_get_one_line said 1 "$WARNING some registrations go unseen"
 
 measure "$probe" open hole unwritable

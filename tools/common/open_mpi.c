@@ -46,7 +46,9 @@ static int collect_names(char **names)
 		char *name = checked(strndup(*entry, strcspn(*entry, "=")));
 
 		if (mrw_after_key(name, "MRWATCH_") ||
-		    mrw_is_one_of(name, "LD_PRELOAD ASAN_OPTIONS APPTAINER_BIND SINGULARITY_BIND"))
+		    mrw_is_one_of(
+			    name,
+			    "LD_PRELOAD ASAN_OPTIONS VALGRIND_OPTS APPTAINER_BIND SINGULARITY_BIND"))
 			names[count++] = name;
 		else
 			free(name);

@@ -3,28 +3,32 @@
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include <mrwatch/cause.h>
 #include <mrwatch/monitor.h>
 
 #include "base/job.h"
+#include "base/lists.h"
 #include "base/log.h"
 #include "base/settings.h"
 #include "common/commands.h"
 #include "common/static_program.h"
+#include "launcher.h"
 #include "print_env.h"
 
 static const char help[] =
 	"Usage: mrwatch run [OPTION...] [--] COMMAND [ARGUMENT...]\n"
 	"       mrwatch run [OPTION...] --print-env[=FORMAT]\n"
 	"\n"
-	"Run a command whose libfabric, UCX or Open MPI learns of mapping changes from\n"
-	"mrwatch, and whose failed registrations are explained. Use it inside the launcher\n"
-	"or around it.\n"
+	"Run a command whose MPI, libfabric or UCX learns of mapping changes from mrwatch,\n"
+	"and whose failed registrations are explained. Use it inside the launcher or\n"
+	"around it.\n"
 	"\n"
-	"  --report      at exit, each process gives the state and figures of each stack\n"
-	"  --keep-hooks  leave the stacks' own memory hooks on, and add what they miss\n"
-	"  --strict      stop the job where a stack would run as without mrwatch\n"
+	"  --report      at the end, say whether each stack was protected, with its figures.\n"
+	"                Around a launcher, one summary covers the ranks on this node\n"
+	"  --keep-hooks  leave libfabric the memory monitor that it would have had\n"
+	"  --strict      stop the job if a stack is known not to be protected\n"
 	"  --print-env   print the settings, and run nothing. FORMAT is sh (the default), csh,\n"
 	"                slurm for a task prolog, or lmod for a module file\n"
 	"\n"
@@ -60,6 +64,26 @@ static bool check_node(const char *command)
 	return mrw_rank() || !setenv("MRWATCH_JOB", launch, 1);
 }
 
+static bool lacks_preload(void)
+{
+	return !strstr(getenv("LD_PRELOAD") ?: "", PRELOAD_FILE);
+}
+
+/* The numbers of our ioctls give no size, since each struct gives its own. Valgrind would warn. */
+static void quiet_valgrind(char **argv)
+{
+	char *options;
+
+	while (*argv && strcmp(basename(*argv), "valgrind") != 0)
+		argv++;
+	options = *argv ? mrw_list_with(getenv("VALGRIND_OPTS"), "--sim-hints=lax-ioctls", " ",
+					true) :
+			  NULL;
+	if (options)
+		setenv("VALGRIND_OPTS", options, 1);
+	free(options);
+}
+
 int cmd_run(int argc, char **argv)
 {
 	static const struct option options[] = {
@@ -67,7 +91,7 @@ int cmd_run(int argc, char **argv)
 		{ "strict", no_argument, NULL, 's' }, { "print-env", optional_argument, NULL, 'p' },
 		{ "help", no_argument, NULL, 'h' },   { 0 },
 	};
-	bool report = false, keep_hooks = false, strict = false;
+	bool report = false, keep_hooks = false, strict = false, sums_up;
 	struct launch launch = { .tool = "run" };
 	const struct format *format = NULL;
 	int option;
@@ -102,6 +126,14 @@ int cmd_run(int argc, char **argv)
 	launch_sets(&launch, "MRWATCH_RUN_STRICT", strict ? "1" : NULL);
 	if (format)
 		return print_env(format, &launch) ? 0 : EXIT_CANNOT_PREPARE;
+	if (mrw_rank() && lacks_preload() && !runs_a_launcher(argv))
+		launch_sets(&launch, IN_RANK_VARIABLE, "1");
+	quiet_valgrind(argv);
 	launch_export(&launch);
-	return check_node(*argv) ? launch_command(&launch, argv) : EXIT_CANNOT_PREPARE;
+	sums_up = report && runs_a_launcher(argv);
+	if (sums_up)
+		name_the_job();
+	if (!check_node(*argv))
+		return EXIT_CANNOT_PREPARE;
+	return (sums_up ? launch_and_sum_up : launch_command)(&launch, argv);
 }

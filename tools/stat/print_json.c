@@ -22,7 +22,15 @@ static void print_text_or_null(const char *key, const char *text)
 	json_string(key, *text ? text : NULL);
 }
 
-static void print_counters(const struct mrw_counters *counters, bool with_hits)
+static void print_number_or_null(const char *key, uint64_t number, bool is_known)
+{
+	if (is_known)
+		json_number(key, number);
+	else
+		json_string(key, NULL);
+}
+
+static void print_counters(const struct mrw_counters *counters, bool with_hits, bool with_rescues)
 {
 	json_number("registrations", counters->registrations);
 	json_open("failures", '{');
@@ -30,11 +38,10 @@ static void print_counters(const struct mrw_counters *counters, bool with_hits)
 		if (counters->failures[cause])
 			json_number(mrw_cause_name(cause), counters->failures[cause]);
 	json_close('}');
-	if (with_hits)
-		json_number("hits", counters->hits);
-	else
-		json_string("hits", NULL);
+	print_number_or_null("hits", counters->hits, with_hits);
 	json_number("invalidated", counters->invalidated);
+	print_number_or_null("rescues", counters->rescues, with_rescues);
+	json_number("lost_while_held", counters->lost_while_held);
 	json_number("watched", counters->watched);
 	json_number("unwatched", counters->unwatched);
 	json_number("unseen", counters->unseen);
@@ -47,9 +54,11 @@ static void print_stack(const struct record *record, enum mrw_stack_id id)
 	json_open(NULL, '{');
 	json_string("stack", mrw_stack_name(id));
 	print_text_or_null("version", stack->state.version);
+	json_bool("protected", !mrw_why_unprotected(stack));
+	json_string("why_unprotected", mrw_why_unprotected(stack));
 	json_string("hooks", hooks_text(record, id));
 	print_text_or_null("reason", stack->state.reason);
-	print_counters(&stack->counters, stack->state.counts_hits);
+	print_counters(&stack->counters, stack->state.counts_hits, stack->state.counts_rescues);
 	json_number("pinned_bytes", stack->pinned);
 	json_number("peak_pinned_bytes", stack->peak_pinned);
 	json_close('}');
@@ -100,7 +109,7 @@ static void print_total(const struct total *total, enum mrw_stack_id id)
 	json_open(NULL, '{');
 	json_string("stack", mrw_stack_name(id));
 	json_number("processes", total->processes);
-	print_counters(&total->counters, true);
+	print_counters(&total->counters, true, true);
 	json_number("pinned_bytes", total->pinned);
 	json_close('}');
 }
@@ -117,13 +126,13 @@ void print_sample_json(const struct sample *sample, const struct view *view)
 	json_number("hidden_processes", sample->hidden_processes);
 	json_open("processes", '[');
 	for (size_t i = 0; i < sample->row_count; i++)
-		if (view_has(view, sample->rows[i].process.pid))
+		if (view_has(view, sample->rows[i].process.pid, sample->rows[i].record))
 			print_row(&sample->rows[i]);
 	json_close(']');
 
 	json_open("others", '[');
 	for (size_t i = 0; i < records->count; i++)
-		if (view_has(view, records->list[i].figures.pid) &&
+		if (view_has(view, records->list[i].figures.pid, &records->list[i]) &&
 		    !sample_has_row_for(sample, &records->list[i]))
 			print_other(&records->list[i]);
 	json_close(']');

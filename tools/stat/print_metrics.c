@@ -83,6 +83,11 @@ static bool keeps_stock_hooks(const struct mrw_stack_figures *stack)
 	return stack->state.hooks == MRW_HOOKS_STOCK;
 }
 
+static bool is_unprotected(const struct mrw_stack_figures *stack)
+{
+	return mrw_stack_is_of_note(stack) && mrw_why_unprotected(stack);
+}
+
 static bool never_hits(const struct mrw_stack_figures *stack)
 {
 	return stack->state.counts_hits && !stack->counters.hits &&
@@ -117,6 +122,8 @@ void print_sample_metrics(const struct sample *sample)
 	DEVICE_GAUGE("watched_bytes", values[WATCHED_BYTES], "Memory under live watches.");
 
 	STACK_GAUGE("processes", processes, "Running processes that use the stack.");
+	print_running(records, "processes_unprotected", is_unprotected,
+		      "Those in which it is not protected.");
 	print_running(records, "processes_with_stock_hooks", keeps_stock_hooks,
 		      "Those in which mrwatch does not serve it.");
 	print_running(records, "processes_without_hits", never_hits,
@@ -127,5 +134,8 @@ void print_sample_metrics(const struct sample *sample)
 	print_failures(sample);
 	STACK_COUNTER("hits_total", hits, "Cache hits, where the stack lets them be counted.");
 	STACK_COUNTER("invalidations_total", invalidated, "Mapping changes delivered.");
+	STACK_COUNTER("rescues_total", rescues, "Those that the stack's own hooks did not report.");
+	STACK_COUNTER("lost_while_held_total", lost_while_held,
+		      "Registrations that lost their pages while held.");
 	STACK_COUNTER("unwatched_total", unwatched, "Registrations that could not be watched.");
 }

@@ -49,7 +49,7 @@ static void print_contexts(const struct sample *sample, const struct view *view)
 	for (size_t i = 0; i < sample->row_count; i++) {
 		const struct row *row = &sample->rows[i];
 
-		if (row->usage.contexts && view_has(view, row->process.pid)) {
+		if (row->usage.contexts && view_has(view, row->process.pid, row->record)) {
 			print_row(row);
 			any = true;
 		}
@@ -65,17 +65,26 @@ static void print_contexts(const struct sample *sample, const struct view *view)
 
 static void print_counter_headings(void)
 {
-	printf(" %8s %8s %10s %8s %11s", "REGS", "FAILURES", "HITS", "CHANGES", "PINNED");
+	printf(" %8s %8s %10s %8s %8s %11s", "REGS", "FAILURES", "HITS", "CHANGES", "RESCUES",
+	       "PINNED");
 }
 
-static void print_counters(const struct mrw_counters *counters, bool with_hits, uint64_t pinned)
+static void print_number_or_dash(int width, uint64_t number, bool is_known)
+{
+	if (is_known)
+		printf(" %*" PRIu64, width, number);
+	else
+		printf(" %*s", width, "-");
+}
+
+static void print_counters(const struct mrw_counters *counters, bool with_hits, bool with_rescues,
+			   uint64_t pinned)
 {
 	printf(" %8" PRIu64 " %8" PRIu64, counters->registrations, mrw_count_failures(counters));
-	if (with_hits)
-		printf(" %10" PRIu64, counters->hits);
-	else
-		printf(" %10s", "-");
-	printf(" %8" PRIu64 " %11s", counters->invalidated, mrw_size_text(pinned));
+	print_number_or_dash(10, counters->hits, with_hits);
+	printf(" %8" PRIu64, counters->invalidated);
+	print_number_or_dash(8, counters->rescues, with_rescues);
+	printf(" %11s", mrw_size_text(pinned));
 }
 
 static void print_failures(const struct mrw_counters *counters)
@@ -103,23 +112,28 @@ static void print_stack(const struct record *record, enum mrw_stack_id id, int j
 {
 	const struct mrw_process_figures *figures = &record->figures;
 	const struct mrw_stack_figures *stack = &figures->stacks[id];
+	const char *why_not = mrw_why_unprotected(stack), *reason = why_not ?: stack->state.reason;
 
-	printf("%7d %-7s %-*s %5s %-9s %-8s", figures->pid, fate_name(record->fate), job_width,
+	printf("%7d %-7s %-*s %5s %-9s %-13s", figures->pid, fate_name(record->fate), job_width,
 	       or_dash(figures->job), or_dash(figures->rank), mrw_stack_name(id),
-	       hooks_text(record, id));
-	print_counters(&stack->counters, stack->state.counts_hits, stack->pinned);
+	       why_not ? "not protected" : "protected");
+	print_counters(&stack->counters, stack->state.counts_hits, stack->state.counts_rescues,
+		       stack->pinned);
 	printf(" %11s %s\n", mrw_size_text(stack->peak_pinned), figures->name);
-	if (*stack->state.reason)
+	if (*reason)
 		printf(INDENT "%s%s%s: %s\n", mrw_stack_name(id), *stack->state.version ? " " : "",
-		       stack->state.version, stack->state.reason);
+		       stack->state.version, reason);
+	if (stack->counters.lost_while_held)
+		printf(INDENT "lost their pages while held: %" PRIu64 "\n",
+		       stack->counters.lost_while_held);
 	print_failures(&stack->counters);
 }
 
 static bool is_shown(const struct record *record, const struct view *view)
 {
 	for (int id = 0; id < MRW_STACKS; id++)
-		if (stack_was_used(&record->figures.stacks[id]))
-			return view_has(view, record->figures.pid);
+		if (mrw_stack_is_of_note(&record->figures.stacks[id]))
+			return view_has(view, record->figures.pid, record);
 	return false;
 }
 
@@ -133,8 +147,8 @@ static void print_stacks(const struct records *records, const struct view *view)
 					MAX(strlen(records->list[i].figures.job), strlen("JOB")));
 	if (!job_width)
 		return;
-	printf("\n%7s %-7s %-*s %5s %-9s %-8s", "PID", "STATE", (int)job_width, "JOB", "RANK",
-	       "STACK", "HOOKS");
+	printf("\n%7s %-7s %-*s %5s %-9s %-13s", "PID", "STATE", (int)job_width, "JOB", "RANK",
+	       "STACK", "VERDICT");
 	print_counter_headings();
 	printf(" %11s NAME\n", "PEAK");
 
@@ -145,7 +159,7 @@ static void print_stacks(const struct records *records, const struct view *view)
 		    (!view->all && record->fate == KILLED && ++killed > MAX_KILLED))
 			continue;
 		for (int id = 0; id < MRW_STACKS; id++)
-			if (stack_was_used(&record->figures.stacks[id]))
+			if (mrw_stack_is_of_note(&record->figures.stacks[id]))
 				print_stack(record, id, (int)job_width);
 	}
 	if (killed > MAX_KILLED)
@@ -160,7 +174,7 @@ static void print_totals(const struct sample *sample)
 	for (int id = 0; id < MRW_STACKS; id++) {
 		const struct total *total = &sample->totals[id];
 
-		if (!total->processes && !total->counters.registrations &&
+		if (!total->counters.watched && !total->counters.registrations &&
 		    !mrw_count_failures(&total->counters))
 			continue;
 		if (!any) {
@@ -170,7 +184,8 @@ static void print_totals(const struct sample *sample)
 			any = true;
 		}
 		printf("%-9s %7" PRIu64, mrw_stack_name(id), total->processes);
-		print_counters(&total->counters, total->counters.hits, total->pinned);
+		print_counters(&total->counters, total->counters.hits, total->counters.rescues,
+			       total->pinned);
 		putchar('\n');
 		print_failures(&total->counters);
 	}

@@ -64,7 +64,7 @@ uint64_t add_figures(uint64_t a, uint64_t b)
 	return MIN(MIN(a, MAX_FIGURE) + MIN(b, MAX_FIGURE), MAX_FIGURE);
 }
 
-static void add_counters(struct mrw_counters *sum, const struct mrw_counters *more)
+void add_counters(struct mrw_counters *sum, const struct mrw_counters *more)
 {
 	uint64_t *to = (uint64_t *)sum, *unknown = &sum->failures[MRW_CAUSE_UNKNOWN];
 

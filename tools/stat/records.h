@@ -39,7 +39,7 @@ struct records {
 void read_records(struct records *records, const char *folder, bool with_exited);
 
 const char *fate_name(enum fate fate);
-/* Whether there is anything to show. */
+/* Whether JSON lists it. Text lists fewer: see mrw_stack_is_of_note(). */
 bool stack_was_used(const struct mrw_stack_figures *stack);
 /* Like mrw_hooks_name(), but "none" for plain verbs, which has no hooks. */
 const char *hooks_text(const struct record *record, enum mrw_stack_id stack);
@@ -47,5 +47,6 @@ const char *hooks_text(const struct record *record, enum mrw_stack_id stack);
 bool cause_is_counted(unsigned int cause);
 /* At most MAX_FIGURE. */
 uint64_t add_figures(uint64_t a, uint64_t b);
+void add_counters(struct mrw_counters *sum, const struct mrw_counters *more);
 
 #endif /* TOOLS_RECORDS_H */

@@ -5,7 +5,7 @@
 
 #include "base/process.h"
 #include "contexts.h"
-#include "records.h"
+#include "summary.h"
 
 /* A process that /proc shows, and its use of one device. Without any, that is "none". */
 struct row {
@@ -33,6 +33,7 @@ struct sample {
 /* What to show of it. */
 struct view {
 	pid_t pid; /* 0 for every process */
+	const char *job; /* NULL for every job */
 	bool all; /* processes that exited too */
 };
 
@@ -41,9 +42,11 @@ bool sample_take(struct sample *sample, const char *state_dir, bool with_exited)
 void sample_free(struct sample *sample);
 bool sample_has_row_for(const struct sample *sample, const struct record *record);
 
-static inline bool view_has(const struct view *view, pid_t pid)
+/* @record is NULL for a process that left no figures. */
+static inline bool view_has(const struct view *view, pid_t pid, const struct record *record)
 {
-	return !view->pid || view->pid == pid;
+	return (!view->pid || view->pid == pid) &&
+	       (!view->job || (record && record_is_of_job(record, view->job)));
 }
 
 void print_sample_text(const struct sample *sample, const struct view *view);

@@ -16,13 +16,15 @@
 
 static const char help[] =
 	"Usage: mrwatch stat [--pid N] [--all] [--json] [--watch[=SECONDS]]\n"
+	"       mrwatch stat --job ID [--json] [--watch[=SECONDS]]\n"
 	"       mrwatch stat --prometheus\n"
 	"\n"
-	"Shows what each process watches through /dev/mrwatch and /dev/kdreg2; the state\n"
+	"Shows what each process watches through /dev/mrwatch and /dev/kdreg2; the verdict\n"
 	"and figures of each stack under 'mrwatch run', also in processes that were killed;\n"
 	"and the node's totals. Only root sees the processes of other users.\n"
 	"\n"
 	"  --pid N            show only process N\n"
+	"  --job ID           sum up the ranks of a batch job on this node, ended ones too\n"
 	"  --all              also show processes that have exited\n"
 	"  --json             print one line of JSON for each sample\n"
 	"  --watch[=SECONDS]  repeat until interrupted, every 2 seconds by default\n"
@@ -49,6 +51,8 @@ static int parse_options(int argc, char **argv, struct options *options)
 	static const struct option known[] = {
 		{ "pid", required_argument, NULL, 'p' },
 		{ "p", required_argument, NULL, 'p' }, /* or --prometheus makes it ambiguous */
+		{ "job", required_argument, NULL, 'b' },
+		{ "j", no_argument, NULL, 'j' }, /* likewise */
 		{ "watch", optional_argument, NULL, 'w' },
 		{ "all", no_argument, NULL, 'a' },
 		{ "prometheus", no_argument, NULL, 'm' },
@@ -75,6 +79,12 @@ static int parse_options(int argc, char **argv, struct options *options)
 				return usage_error(argv[0], "--watch '%s' is no number of seconds",
 						   value);
 			break;
+		case 'b':
+			if (!*value)
+				return usage_error(argv[0], "--job needs a job's id");
+			options->view.job = value;
+			options->view.all = true;
+			break;
 		case 'a':
 			options->view.all = true;
 			break;
@@ -94,6 +104,8 @@ static int parse_options(int argc, char **argv, struct options *options)
 	if (options->metrics &&
 	    (options->json || options->interval || options->view.pid || options->view.all))
 		return usage_error(argv[0], "--prometheus takes no other option");
+	if (options->view.job && options->view.pid)
+		return usage_error(argv[0], "--job and --pid cannot be combined");
 	return optind < argc ? usage_error(argv[0], "unexpected argument '%s'", argv[optind]) : 0;
 }
 
@@ -117,6 +129,15 @@ static int check_pid(const struct sample *sample, const struct view *view)
 			   recorded ? "; --all shows its last figures" : "");
 }
 
+static int show_job(const struct records *records, const char *job)
+{
+	if (print_summary(stdout, "", records, job))
+		return 0;
+	return usage_error("stat",
+			   "no process of job '%s' has used RDMA under mrwatch on this node%s", job,
+			   records->hidden_files ? ", but only root sees other users" : "");
+}
+
 static int show(const struct options *options, const char *state_dir)
 {
 	struct sample sample;
@@ -127,6 +148,8 @@ static int show(const struct options *options, const char *state_dir)
 	status = check_pid(&sample, &options->view);
 	if (!status && options->metrics)
 		print_sample_metrics(&sample);
+	else if (options->view.job && !options->json)
+		status = show_job(&sample.records, options->view.job);
 	else if (!status)
 		(options->json ? print_sample_json : print_sample_text)(&sample, &options->view);
 	sample_free(&sample);

@@ -24,7 +24,7 @@ UNLOADED=/dev/mrwatch-unloaded
 
 # active COUNT ADAPTER HOOKS: so many processes report that it watched and invalidated.
 active() {
-	said "$1" "$WHO $2 [0-9.]+: active: watched=[1-9][0-9]* invalidated=[1-9].* hooks=$3"
+	said "$1" "$WHO $2 [0-9.]+: protected.*: watched=[1-9][0-9]* invalidated=[1-9].* hooks=$3"
 }
 
 # hooks_of ADAPTER: what becomes of them by default.
@@ -45,7 +45,7 @@ check_mpi() {
 	if [ "$4" = inside ]; then
 		measure "${launcher[@]}" mrwatch run --report -- "$program" "${@:5}"
 	else
-		measure mrwatch run --report -- "${launcher[@]}" "$program" "${@:5}"
+		MRWATCH_REPORT=1 measure mrwatch run -- "${launcher[@]}" "$program" "${@:5}"
 	fi
 	echo "# $results"
 	check_mpi_results "$name" "$(hooks_of "$adapter")"
@@ -173,7 +173,7 @@ check_fail_safe() {
 	check opting_out_is_stock_and_silent holds 'changes_stale > 0 && count_patched > 0 && lines == 0'
 
 	# As on a node without the module, in a job that was launched from one with it.
-	check_left_alone no_module 'the stacks keep their own hooks: /nonexistent' \
+	check_left_alone no_module 'no stack is protected: /nonexistent' \
 		env MRWATCH_DEVICE=/nonexistent "$@"
 	check_uncached by_request "$adapter" MRWATCH_MODE env MRWATCH_MODE=uncached "$@"
 }
@@ -186,7 +186,7 @@ check_device_memory() {
 	check device_memory_is_cached_as_stock holds \
 		'device_registrations == stock_device_registrations && device_registrations == 1'
 	check host_memory_beside_it_is_coherent holds 'count_patched > 0 && changes_stale == 0'
-	check device_memory_is_no_unwatched_memory said 1 "$WHO $1 .*: active: .* unwatched=0 "
+	check device_memory_is_no_unwatched_memory said 1 "$WHO $1 .*: protected.*: .* unwatched=0 "
 }
 
 # alter_library FILE OLD NEW: prints the folder of a copy in which a string is replaced.

@@ -93,8 +93,8 @@ static bool arrives(void *opened, void *addr, size_t len, enum route route)
 
 	need(len <= INBOX_BYTES);
 	if (!*ep) {
-		*ep = connect_workers(context,
-				      route == TO_A_NEIGHBOUR ? 0 : UCP_WORKER_ADDRESS_FLAG_NET_ONLY);
+		*ep = connect_workers(
+			context, route == TO_A_NEIGHBOUR ? 0 : UCP_WORKER_ADDRESS_FLAG_NET_ONLY);
 		await(context, ucp_ep_flush_nbx(*ep, &plain));
 	}
 	fill_pattern(addr, len, ++context->seed);

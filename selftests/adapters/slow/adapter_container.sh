@@ -19,7 +19,7 @@ check the_image_has_the_old_libc said 1 'version 2\.28'
 measure "${inside[@]}" "${perftest[@]}"
 keep_as_stock
 measure env LD_BIND_NOW=1 mrwatch run --report -- "${inside[@]}" "${perftest[@]}"
-check a_program_in_it_is_served said 1 "$WHO ucx [0-9.]+: active: watched=[1-9].* hooks=replaced"
+check a_program_in_it_is_served said 1 "$WHO ucx [0-9.]+: protected.*: watched=[1-9].* hooks=added"
 check and_registers_no_more holds 'kernel <= stock_kernel && stock_status == 0'
 
 # The old loader picks other versions of a symbol than a new one does.
@@ -41,13 +41,13 @@ inside=(apptainer --silent exec --no-home --pwd / --bind "$stack" "$image")
 measure "${launcher[@]}" "${inside[@]}" /app p2p
 check an_mpi_job_in_it_corrupts holds 'corrupt > 0'
 measure "${launcher[@]}" mrwatch run --report -- "${inside[@]}" /app p2p
-check_mpi_results launcher_outside replaced
-measure mrwatch run --report -- "${launcher[@]}" "${inside[@]}" /app p2p
-check_mpi_results around_the_launcher replaced
+check_mpi_results launcher_outside added
+MRWATCH_REPORT=1 measure mrwatch run -- "${launcher[@]}" "${inside[@]}" /app p2p
+check_mpi_results around_the_launcher added
 
 install -D -t $image/opt/bin "$MRW_BUILD/bin/mrwatch"
 install -D -t $image/opt/lib "$MRW_BUILD/lib/libmrwatch-preload.so.0"
-measure "${inside[@]}" /bin/sh -c 'LD_LIBRARY_PATH=$0/lib exec "$@"' "$stack" \
-	/opt/bin/mrwatch run --report -- "${launcher[@]}" /app p2p
-check_mpi_results mrwatch_inside replaced
+MRWATCH_REPORT=1 measure "${inside[@]}" /bin/sh -c 'LD_LIBRARY_PATH=$0/lib exec "$@"' "$stack" \
+	/opt/bin/mrwatch run -- "${launcher[@]}" /app p2p
+check_mpi_results mrwatch_inside added
 finish

@@ -26,13 +26,13 @@ while read -r release; do
 		check "${release}_is_coherent_under_dlsym" holds 'unseen_calls_stale == 0'
 		check "${release}_leaves_unwatchable_memory_uncached" holds \
 			"unwatchable_stale == 0 && unwatchable_registrations >= $REPEATS"
-		check "${release}_is_covered" covers_ucx "$lib/../include" "$lib/libucp.so.0"
+		check "${release}_is_covered" covers_ucx "$lib/../include" "$lib/libucp.so.0" "${libraries[@]}"
 		;;
 	openmpi-*)
 		check_probe "$release" openmpi "${libraries[@]}" "$PROGRAMS/grdma" \
 			"$lib/libopen-pal.so" create
 		;;
 	esac
-	check "${release}_was_the_one_loaded" said 1 " $version: (in)?active"
+	check "${release}_was_the_one_loaded" said 1 " $version: protected"
 done <"$PROGRAMS/releases"
 finish

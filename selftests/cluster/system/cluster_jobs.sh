@@ -18,7 +18,7 @@ plug_in() {
 check_covered() {
 	measure env MRWATCH_REPORT=1 "${@:3}" "$program" p2p
 	check "$1_is_coherent" holds "$COHERENT"
-	check "$1_serves_both_nodes" said 2 "$WHO $adapter [0-9.]+: active: watched=[1-9].* hooks=$2"
+	check "$1_serves_both_nodes" said 2 "$WHO $adapter [0-9.]+: protected.*: watched=[1-9].* hooks=$2"
 }
 
 # sees EXPECTED COMMAND...: the preloads and the switches that the command's task has.
@@ -34,13 +34,13 @@ for stack in debian_openmpi_{ucx,libfabric} debian_mpich_ucx conda_{mpich_libfab
 	select_job ${stack//_/ }
 	measure "${srun[@]}" "$program" p2p
 	check "${stack}_corrupts_stock" holds 'corrupt > 0'
-	check_covered "${stack}_srun" replaced "${srun[@]}" --mrwatch=on
-	check_covered "${stack}_mpirun" replaced "${AS_NOBODY[@]}" mrwatch run -- "${mpirun[@]}"
+	check_covered "${stack}_srun" "$(hooks_of "$adapter")" "${srun[@]}" --mrwatch=on
+	check_covered "${stack}_mpirun" "$(hooks_of "$adapter")" "${AS_NOBODY[@]}" mrwatch run -- "${mpirun[@]}"
 done
 
 select_job debian openmpi ucx
 one=("${SRUN[@]}" -N 1)
-check_covered mpirun_with_x replaced "${AS_NOBODY[@]}" mrwatch run -- "${mpirun[@]}" -x HOME
+check_covered mpirun_with_x added "${AS_NOBODY[@]}" mrwatch run -- "${mpirun[@]}" -x HOME
 check off_unless_the_site_says_so sees '' "${one[@]}"
 check a_wrong_choice_is_named ends 255 "*'of' is not on, off, strict or audit*" "${one[@]}" --mrwatch=of true
 measure "${srun[@]}" --mrwatch=audit "$program" p2p
@@ -62,10 +62,10 @@ check or_opts_in ends 0 "$PRELOAD" batch --mrwatch=off --mrwatch=on
 
 "$RSH" node2 rmmod mrwatch
 measure env MRWATCH_REPORT=1 "${srun[@]}" --mrwatch=on "$program"
-check a_node_without_the_module_runs_as_stock said 1 '^mrwatch: node2:.* warning: the stacks keep their own hooks'
-check and_the_other_is_served said 1 '^mrwatch: node1:.* ucx [0-9.]+: active'
+check a_node_without_the_module_runs_as_stock said 1 '^mrwatch: node2:.* warning: no stack is protected'
+check and_the_other_is_served said 1 '^mrwatch: node1:.* ucx [0-9.]+: protected'
 measure "${AS_NOBODY[@]}" mrwatch run -- "${mpirun[@]}" "$program"
-check likewise_under_mpirun said 1 '^mrwatch: node2:.* warning: the stacks keep their own hooks'
+check likewise_under_mpirun said 1 '^mrwatch: node2:.* warning: no stack is protected'
 measure "${srun[@]}" --kill-on-bad-exit --mrwatch=strict "$program"
 check unless_it_is_strict ended '1[0-9][0-9]' 1 '^mrwatch: node2:.* stopping, as --strict asks'
 

@@ -56,7 +56,7 @@ follow
 follow
 check the_audit_finds_the_job_affected ended 99 '[1-9][0-9]*' "$WHO audit: stale key"
 follow
-check the_job_is_served said 2 "$WHO ucx [0-9.]+: active: .*hooks=replaced"
+check the_job_is_served said 2 "$WHO ucx [0-9.]+: protected.*: .*hooks=added"
 check and_coherent holds 'transfers > 0 && corrupt == 0'
 follow
 check it_is_on_for_all ends 0 "$PRELOAD" "${SRUN[@]}" -N 1 printenv LD_PRELOAD
@@ -65,7 +65,7 @@ follow
 await_slurmd node1 && await_slurmd node2
 on_both 'sed -i s/default=on/default=off/ /etc/slurm/plugstack.conf.d/mrwatch.conf'
 measure env MRWATCH_REPORT=1 ASAN_OPTIONS="log_path='a b'" "${srun[@]}" /run/app
-check the_prolog_serves_the_job said 2 "$WHO ucx [0-9.]+: active: .*hooks=added"
+check the_prolog_serves_the_job said 2 "$WHO ucx [0-9.]+: protected.*: .*hooks=added"
 check and_keeps_quotes_and_spaces ends 0 "verify_asan_link_order=0:log_path='a \"b\"' " \
 	env ASAN_OPTIONS="log_path='a \"b\"' " "${SRUN[@]}" -N 1 printenv ASAN_OPTIONS
 check a_job_opts_out_of_it ends 1 '*' env MRWATCH_OFF=1 "${SRUN[@]}" -N 1 printenv LD_PRELOAD
@@ -78,7 +78,7 @@ on_both "PROGRAMS=$PROGRAMS; . $MRW_TOP/selftests/support/image.sh; make_mpi_ima
 measure env MRWATCH_REPORT=1 PMIX_MCA_gds=hash "${settings[@]}" srun -N 2 \
 	apptainer --silent exec --no-home --pwd / --bind "$(readlink -f "$PROGRAMS/conda/openmpi")" \
 	/run/scratch/image /app p2p
-check a_job_in_containers_is_served said 2 "$WHO ucx [0-9.]+: active: watched=[1-9]"
+check a_job_in_containers_is_served said 2 "$WHO ucx [0-9.]+: protected.*: watched=[1-9]"
 check and_coherent_too holds 'transfers > 0 && corrupt == 0'
 
 follow

@@ -20,7 +20,7 @@ in_the_guest() {
 	export -f on_old_glibc
 	check verify says 'no stale key after 10 kinds' 'status 0' \
 		-- on_old_glibc "$1" "$OLD/bin/mrwatch" doctor --verify
-	check preload says 'verbs: active' 'status 0' -- on_old_glibc "$1" "$OLD/bin/mrwatch" run --report -- \
+	check preload says 'verbs: not protected (its registrations are only watched' 'status 0' -- on_old_glibc "$1" "$OLD/bin/mrwatch" run --report -- \
 		env OLD="$OLD" bash -c 'on_old_glibc "$@"' - "$1" "$OLD/examples/cache"
 	check audit says 'audit: stale key' -- on_old_glibc "$1" "$OLD/bin/mrwatch" audit -- \
 		env OLD="$OLD" bash -c 'on_old_glibc "$@"' - "$1" "$OLD/demo/homemade_cache" apples pears

@@ -29,7 +29,7 @@ install_from() {
 check_job() {
 	measure "${launcher[@]}" mrwatch run --report -- "$program" p2p
 	check "$1_is_coherent" holds 'transfers > 0 && corrupt == 0'
-	check "$1_is_served" said 2 "$WHO ucx [0-9.]+: active: watched=[1-9]"
+	check "$1_is_served" said 2 "$WHO ucx [0-9.]+: protected.*: watched=[1-9]"
 }
 
 # job_ended_well STATUS

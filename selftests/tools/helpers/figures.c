@@ -39,13 +39,20 @@ static void become_rank(int rank)
 			      .watched = 16,
 			      .unwatched = 1,
 			      .invalidated = 5,
+			      .rescues = 2,
+			      .lost_while_held = 1,
 			      .hits = 900 },
 		.pinned = 3 << 20,
 		.peak_pinned = 7 << 20,
-		.state = { .hooks = MRW_HOOKS_REPLACED, .counts_hits = true, .version = "1.22.0" },
+		.state = { .hooks = MRW_HOOKS_REPLACED,
+			   .verdict = MRW_PROTECTED,
+			   .counts_hits = true,
+			   .counts_rescues = true,
+			   .version = "1.22.0" },
 	};
 	figures->stacks[MRW_STACK_OPENMPI].state = (struct mrw_stack_state){
 		.hooks = MRW_HOOKS_STOCK,
+		.verdict = MRW_NOT_PROTECTED,
 		.version = "9.9",
 		.reason = "the release is \"unknown\"",
 	};

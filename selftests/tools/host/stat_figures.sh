@@ -65,18 +65,29 @@ start run 3
 check running_rank holds "ranks[] | select(.pid == $PID) | .state == \"running\" and .job == \"0042\" and
 	.rank == \"0\" and .uid == $EUID and .device == \"none\" and .contexts == 0 and .stacks == "'[
 	{ stack: "verbs", version: null, hooks: "none", reason: null, registrations: 0,
+	  protected: false, rescues: null, lost_while_held: 0,
+	  why_unprotected: "its registrations are not watched; \u0027mrwatch doctor\u0027 checks the module",
 	  failures: { "memlock-hard": 3, hole: 1 }, hits: null, invalidated: 0, watched: 0,
 	  unwatched: 0, unseen: 0, pinned_bytes: 0, peak_pinned_bytes: 0 },
 	{ stack: "ucx", version: "1.22.0", hooks: "replaced", reason: null, registrations: 17,
+	  protected: true, why_unprotected: null, rescues: 2, lost_while_held: 1,
 	  failures: {}, hits: 900, invalidated: 5, watched: 16, unwatched: 1, unseen: 0,
 	  pinned_bytes: 3145728, peak_pinned_bytes: 7340032 },
 	{ stack: "openmpi", version: "9.9", hooks: "stock", reason: "the release is \"unknown\"",
+	  protected: false, why_unprotected: "the release is \"unknown\"", rescues: null, lost_while_held: 0,
 	  registrations: 0, failures: {}, hits: null, invalidated: 0, watched: 0, unwatched: 0,
 	  unseen: 0, pinned_bytes: 0, peak_pinned_bytes: 0 }]'
 check every_rank_once holds '(ranks | map(.rank) | sort) == ["0", "1", "2"] and .others == []'
-check running_rank_in_text says "$PID running 0042 0 ucx replaced 17 0 900 5 3 MiB 7 MiB solver" \
-	'verbs none 0 4 - 0' 'failures: 3 memlock-hard, 1 hole' 'openmpi 9.9: the release is "unknown"' \
-	$'\nucx 3 51 0 2700 15 9 MiB' 'failures: 9 memlock-hard, 3 hole' '!libfabric' -- squeezed
+check running_rank_in_text says "$PID running 0042 0 ucx protected 17 0 900 5 2 3 MiB 7 MiB solver" \
+	'verbs not protected 0 4 - 0 -' 'failures: 3 memlock-hard, 1 hole' 'openmpi 9.9: the release is "unknown"' \
+	$'\nucx 3 51 0 2700 15 6 9 MiB' 'failures: 9 memlock-hard, 3 hole' '!libfabric' -- squeezed
+check job_summary says $'3 ranks on '"$HOSTNAME"$', 3 running\n' $'ucx 1.22.0: protected in 3 ranks\n' \
+	'51 registrations, 6 rescues, 3 lost their pages while held, 0 failures; a rank pinned at most 7 MiB' \
+	'openmpi 9.9: not protected in 3 of 3 ranks: the release' '12 failures (9 memlock-hard) (3 hole)' \
+	'!libfabric' 'status 0' -- mrwatch stat --job 0042
+check job_in_json holds '(ranks | length) == 3' --job 0042
+check another_job_in_json holds '.processes == [] and .others == []' --job 004
+check another_job says "no process of job '004'" 'status 2' -- mrwatch stat --job 004
 check one_process says "$PID running" '!0042 1 ' '!TOTAL' -- squeezed --pid "$PID"
 check metrics_before says 'mrwatch_processes_without_hits{stack="libfabric"} 0' -- squeezed --prometheus
 echo >&"${COPROC[1]}" && read -r <&"${COPROC[0]}"
@@ -87,6 +98,8 @@ check metrics says $'mrwatch_processes{stack="ucx"} 3\n' $'mrwatch_pinned_bytes{
 	$'mrwatch_invalidations_total{stack="ucx"} 15\n' $'mrwatch_unwatched_total{stack="ucx"} 3\n' \
 	$'mrwatch_registration_failures_total{stack="verbs",cause="memlock-hard"} 9\n' \
 	'mrwatch_processes_without_hits{stack="libfabric"} 1' 'mrwatch_processes_without_hits{stack="ucx"} 0' \
+	$'mrwatch_rescues_total{stack="ucx"} 6\n' $'mrwatch_lost_while_held_total{stack="ucx"} 3\n' \
+	'mrwatch_processes_unprotected{stack="verbs"} 3' 'mrwatch_processes_unprotected{stack="ucx"} 0' \
 	'mrwatch_processes_with_stock_hooks{stack="openmpi"} 3' -- squeezed --prometheus
 check metrics_stand_alone says 'takes no other option' 'status 2' -- mrwatch stat --prometheus --json
 stop
@@ -100,6 +113,7 @@ check killed holds '.others | length == 40 and
 	all(.state == "killed" and .name == "solver" and .stacks[1].pinned_bytes == 3145728)'
 check killed_pin_nothing holds 'total("ucx") | .processes == 0 and .pinned_bytes == 0 and .hits == 36000'
 check killed_in_text says 'killed 0042' 'and 8 more that were killed' -- squeezed
+check killed_in_the_summary says '40 ranks on' ', 40 killed' -- mrwatch stat --job 0042
 check all_the_killed test "$(squeezed --all | grep -c ' killed .* ucx ')" = 40
 
 # Ranks that exit while stat reads must not pass for killed.
@@ -121,9 +135,10 @@ afresh
 start hostile $$
 check hostile_slot holds '.others[0] | .started == 0 and (.stacks | length == 4 and
 	all(.hooks == "unknown" and .registrations == 9007199254740991 and
-	    (.reason | length <= 135) and (.failures | has("none") | not)))'
+	    (.reason | length <= 231) and (.failures | has("none") | not)))'
 check false_pid_is_not_believed holds "ranks == [] and .others[0].pid == $$ and .others[0].state == \"running\""
 check hostile_text prints_plain_text
+check hostile_summary prints_plain_text --job "$(jq -r '.others[0].job' "$WORK/json")"
 check hostile_json prints_plain_text --json
 check hostile_slot_adds_no_series test "$(series)" = "$SERIES"
 check series_are_distinct test -z "$(series | sort | uniq -d)"

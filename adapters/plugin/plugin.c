@@ -1,0 +1,37 @@
+// SPDX-License-Identifier: MIT
+/*
+ * libmrwatch-fi.so. libfabric loads it as it loads any provider, and it loads the preload, which
+ * can join a running process. That imports our monitor when the program opens its first fabric.
+ */
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <mrwatch/base.h>
+
+#include "preload.h"
+
+/* RTLD_GLOBAL lets the preload hear of the libraries that are loaded after it. */
+#define FLAGS (RTLD_NOW | RTLD_GLOBAL)
+
+MRW_API void *fi_prov_ini(void);
+
+void *fi_prov_ini(void)
+{
+	char own[PATH_MAX], preload[PATH_MAX + sizeof("/../../" PRELOAD_FILE)];
+	Dl_info self;
+
+	/* A site may have linked this file into libfabric's folder. */
+	if (!dlopen(PRELOAD_FILE, FLAGS | RTLD_NOLOAD) && dladdr(fi_prov_ini, &self) &&
+	    realpath(self.dli_fname, own)) {
+		*strrchr(own, '/') = '\0';
+		snprintf(preload, sizeof(preload), "%s/../../" PRELOAD_FILE, own);
+		if (!dlopen(preload, FLAGS))
+			fprintf(stderr, "mrwatch: warning: libfabric: not protected: %s\n",
+				dlerror());
+	}
+	/* No provider: libfabric lists nothing, and unloads this file. The preload stays. */
+	return NULL;
+}

@@ -1,0 +1,112 @@
+// SPDX-License-Identifier: MIT
+/* Waiting for a launcher, as unseen as can be, and then printing the summary of its job. */
+#include <err.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/job.h"
+#include "base/settings.h"
+#include "base/text.h"
+#include "launcher.h"
+#include "stat/summary.h"
+
+static bool is_launcher(const char *command)
+{
+	char name[16];
+
+	/* Without the ending of mpirun.openmpi or mpiexec.hydra. */
+	command = basename(command);
+	snprintf(name, sizeof(name), "%.*s", (int)strcspn(command, "."), command);
+	return mrw_is_one_of(name,
+			     "mpirun mpiexec mpirun_rsh orterun prterun oshrun srun aprun jsrun");
+}
+
+bool runs_a_launcher(char **argv)
+{
+	while (*argv && !is_launcher(*argv))
+		argv++;
+	return *argv;
+}
+
+void name_the_job(void)
+{
+	char job[64];
+
+	/* No earlier job has this name, even if it had this process id. */
+	snprintf(job, sizeof(job), "pid%d.%lld", getpid(), (long long)time(NULL));
+	setenv("MRWATCH_JOB", job, 1);
+}
+
+/* Passes signals on, and returns the status of @child. The caller has blocked @signals. */
+static int wait_for(pid_t child, const sigset_t *signals)
+{
+	siginfo_t info;
+	int status;
+
+	while (waitpid(child, &status, WNOHANG) != child)
+		/* What comes from the terminal has reached the child too. */
+		if (sigwaitinfo(signals, &info) > 0 && info.si_signo != SIGCHLD &&
+		    info.si_code != SI_KERNEL)
+			kill(child, info.si_signo);
+	return status;
+}
+
+static void sum_up(void)
+{
+	struct records records = { 0 };
+	char job[256];
+
+	mrw_launch_name(job, sizeof(job));
+	read_records(&records, mrw_state_dir(), true);
+	if (!print_summary(stderr, "mrwatch: ", &records, job))
+		fputs("mrwatch: no rank on this node left any figures\n", stderr);
+	free(records.list);
+}
+
+/* The child has dumped its core already, if it was to. */
+static void die_of(int signo)
+{
+	sigset_t none;
+
+	setrlimit(RLIMIT_CORE, &(struct rlimit){ 0 });
+	signal(signo, SIG_DFL);
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	raise(signo);
+}
+
+int launch_and_sum_up(const struct launch *launch, char **argv)
+{
+	static const int passed_on[] = { SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGUSR1,
+					 SIGUSR2, SIGALRM, SIGXCPU, SIGCHLD };
+	sigset_t signals, before;
+	pid_t child;
+	int status;
+
+	mrw_figures_await(mrw_launch_hash());
+
+	sigemptyset(&signals);
+	for (size_t i = 0; i < sizeof(passed_on) / sizeof(*passed_on); i++)
+		sigaddset(&signals, passed_on[i]);
+	signal(SIGCHLD, SIG_DFL);
+	sigprocmask(SIG_BLOCK, &signals, &before);
+	child = fork();
+	if (child < 0)
+		err(EXIT_CANNOT_PREPARE, "cannot start %s", *argv);
+	if (!child) {
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		sigprocmask(SIG_SETMASK, &before, NULL);
+		exit(launch_command(launch, argv));
+	}
+	status = wait_for(child, &signals);
+	sum_up();
+	if (WIFSIGNALED(status))
+		die_of(WTERMSIG(status));
+	return WEXITSTATUS(status);
+}
