@@ -56,7 +56,7 @@ bool mrw_stack_is_of_note(const struct mrw_stack_figures *stack)
 	const struct mrw_counters *counters = &stack->counters;
 
 	return counters->registrations || counters->watched || counters->unseen ||
-	       mrw_count_failures(counters) || stack->state.verdict >= MRW_NOT_PROTECTED;
+	       mrw_count_failures(counters) || stack->state.hooks >= MRW_HOOKS_STOCK;
 }
 
 const char *mrw_why_unprotected(const struct mrw_stack_figures *stack)

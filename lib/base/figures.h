@@ -99,7 +99,7 @@ const char *mrw_stack_name(enum mrw_stack_id stack);
 /* Any value is safe. */
 const char *mrw_hooks_name(unsigned int hooks);
 
-/* Has it registered or failed to, or is it known to be unprotected? If not, text leaves it out. */
+/* Has it registered or failed to, or has it had a warning? If not, text leaves it out. */
 bool mrw_stack_is_of_note(const struct mrw_stack_figures *stack);
 /* Why the stack is not protected, and the fix. NULL if it is protected. */
 const char *mrw_why_unprotected(const struct mrw_stack_figures *stack);

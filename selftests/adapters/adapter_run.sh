@@ -67,7 +67,7 @@ check is_silent_without_a_stack ends 0 '' env PMI_RANK=0 mrwatch run --report --
 check opens_nothing_without_a_stack opens_nothing
 check leaves_out_an_unused_stack ends 0 '' env PMI_RANK=3 MRWATCH_REPORT=yes mrwatch run -- "$PROGRAMS/ucx"
 check an_uncached_stack_is_protected ends 0 '*mrwatch: *: rank 3: ucx *: protected (MRWATCH_MODE is uncached): *' \
-	env PMI_RANK=3 MRWATCH_MODE=uncached MRWATCH_LOG=off mrwatch run --report -- "$PROGRAMS/ucx" init steady
+	env PMI_RANK=3 MRWATCH_MODE=uncached MRWATCH_LOG=off mrwatch run --report -- "$PROGRAMS/ucx" init
 
 # Around a launcher, --report makes it wait.
 ln -s /bin/bash "$scratch/mpirun"

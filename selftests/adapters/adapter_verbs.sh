@@ -59,6 +59,11 @@ RDMA_OBJECTS=20 measure_until "$NEVER" mrwatch run -- "$probe" open queues
 check a_queue_fails_in_a_full_cgroup holds "queues_errno == $EAGAIN"
 check a_queue_blames_the_cgroup said 1 "$WARNING cannot create a completion queue \(rdma-cgroup\)"
 
+measure mrwatch run -- "$probe" open long_queue
+check a_long_queue_gets_both_numbers said 1 "$WARNING .* 100000000 entries is more than the [0-9]+ that rxe0"
+measure mrwatch run -- "$probe" open reregister
+check a_new_address_is_named said 1 "$WARNING .* rxe0 cannot re-register"
+
 measure mrwatch run -- "$probe" open again
 check repeats_get_one_line said 1 "$WARNING .*again and again, because the program deregisters"
 

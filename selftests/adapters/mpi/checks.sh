@@ -135,7 +135,7 @@ check_libfabric() {
 check_added() {
 	measure mrwatch run --report -- "${@:4}" changes steady
 	check "$1_is_coherent_and_hits" holds "changes_stale == 0 && $CACHED"
-	check "$1_reports_why" active 1 "$2" "added${3:+.*\\(.*$3}"
+	check "$1_reports_why" said 1 "$WHO $2 [0-9.]+: protected${3:+ \\(.*$3}.*: watched=[1-9].* hooks=added"
 	check "$1_gives_no_warning" said 0 warning:
 }
 

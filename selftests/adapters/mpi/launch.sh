@@ -52,7 +52,13 @@ select_mpi() {
 	fi
 	program=$folder/reuse-$2 workloads=$folder/workloads-$2 adapter=$3 immune=
 
-	if [ "$2" = mpich ]; then
+	if [ "$2" = intel ]; then
+		launcher=(env I_MPI_ROOT="$folder/intel" FI_PROVIDER_PATH="$folder/intel/lib" FI_PROVIDER=verbs
+			I_MPI_FABRICS=ofi I_MPI_PIN=0 I_MPI_HYDRA_TOPOLIB=ipl I_MPI_THREAD_YIELD=2
+			FI_OFI_RXM_USE_SRX=0 FI_OFI_RXM_MSG_{TX,RX}_SIZE=12
+			"$folder/intel/bin/mpiexec" -bootstrap fork -localhost localhost -n 2)
+		return
+	elif [ "$2" != openmpi ]; then
 		launcher=(env MPIR_CVAR_NOLOCAL=1 MPIR_CVAR_CH4_NETMOD="${3/libfabric/ofi}"
 			"$mpirun" -launcher fork -n 2)
 		return

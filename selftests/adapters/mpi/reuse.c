@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * An MPI program for two ranks that frees and reuses its buffers. It knows nothing of
+ * An MPI program for pairs of ranks that frees and reuses its buffers. It knows nothing of
  * mrwatch. Rank 0 prints how many transfers of each kind arrived wrong.
  *
- * Usage: reuse [p2p] [collective] [one_sided] [threads]
+ * Usage: reuse [p2p] [nonblocking] [collective] [one_sided] [origin] [threads]
  */
 #include <err.h>
 #include <mpi.h>
@@ -20,7 +20,7 @@
 #define THREADS 2
 #define STEADY_ROUND_TRIPS 8
 
-static int rank, peer;
+static int rank, peer, size;
 static atomic_long transfers, corrupt;
 
 static void expect(const void *buffer, size_t len, uint64_t seed)
@@ -32,7 +32,7 @@ static void expect(const void *buffer, size_t len, uint64_t seed)
 static void round_trip(void *buffer, int tag, uint64_t seed)
 {
 	for (int sender = 0; sender < 2; sender++) {
-		if (rank == sender) {
+		if (rank % 2 == sender) {
 			fill_pattern(buffer, BYTES, 2 * seed + sender);
 			MPI_Send(buffer, BYTES, MPI_BYTE, peer, tag, MPI_COMM_WORLD);
 		} else {
@@ -59,6 +59,25 @@ static void p2p(void)
 	exchange(NULL);
 }
 
+static void nonblocking(void)
+{
+	char *out = new_buffer(BYTES), *in = new_buffer(BYTES);
+	MPI_Request requests[2];
+
+	for (int round = 0; round < ROUNDS; round++) {
+		uint64_t seed = 4000 + 10 * round;
+
+		fill_pattern(out, BYTES, seed + rank);
+		MPI_Irecv(in, BYTES, MPI_BYTE, peer, 0, MPI_COMM_WORLD, &requests[0]);
+		MPI_Isend(out, BYTES, MPI_BYTE, peer, 0, MPI_COMM_WORLD, &requests[1]);
+		MPI_Wait(&requests[0], MPI_STATUS_IGNORE);
+		MPI_Wait(&requests[1], MPI_STATUS_IGNORE);
+		expect(in, BYTES, seed + peer);
+		replace_pages(out, BYTES, round);
+		replace_pages(in, BYTES, round);
+	}
+}
+
 static void threads(void)
 {
 	pthread_t workers[THREADS];
@@ -72,21 +91,21 @@ static void threads(void)
 
 static void collective(void)
 {
-	char *out = new_buffer(BYTES), *in = new_buffer(2 * BYTES);
+	char *out = new_buffer(BYTES), *in = new_buffer(size * BYTES);
 
 	for (int round = 0; round < ROUNDS; round++) {
-		uint64_t seed = 1000 + 10 * round;
+		uint64_t seed = 1000 + 100 * round;
 
 		fill_pattern(out, BYTES, seed + rank);
 		MPI_Allgather(out, BYTES, MPI_BYTE, in, BYTES, MPI_BYTE, MPI_COMM_WORLD);
 		expect(in + peer * BYTES, BYTES, seed + peer);
 
-		fill_pattern(out, BYTES, seed + 2 + rank);
+		fill_pattern(out, BYTES, seed + size + rank);
 		MPI_Bcast(out, BYTES, MPI_BYTE, round % 2, MPI_COMM_WORLD);
 		if (rank != round % 2)
-			expect(out, BYTES, seed + 2 + peer);
+			expect(out, BYTES, seed + size + round % 2);
 		replace_pages(out, BYTES, round);
-		replace_pages(in, 2 * BYTES, round);
+		replace_pages(in, size * BYTES, round);
 	}
 }
 
@@ -113,6 +132,30 @@ static void one_sided(void)
 		replace_pages(local, BYTES, round);
 		replace_pages(exposed, BYTES, round);
 	}
+}
+
+/* One window serves all rounds, and only the origin's buffer changes. */
+static void origin(void)
+{
+	char *local = new_buffer(BYTES), *exposed = new_buffer(BYTES);
+	MPI_Win window;
+
+	MPI_Win_create(exposed, BYTES, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window);
+	for (int round = 0; round < ROUNDS; round++) {
+		uint64_t seed = 5000 + 10 * round;
+
+		fill_pattern(local, BYTES, seed + rank);
+		MPI_Win_fence(0, window);
+		MPI_Put(local, BYTES, MPI_BYTE, peer, 0, BYTES, MPI_BYTE, window);
+		MPI_Win_fence(0, window);
+		expect(exposed, BYTES, seed + peer);
+		replace_pages(local, BYTES, round);
+
+		MPI_Get(local, BYTES, MPI_BYTE, peer, 0, BYTES, MPI_BYTE, window);
+		MPI_Win_fence(0, window);
+		expect(local, BYTES, seed + rank);
+	}
+	MPI_Win_free(&window);
 }
 
 static void print_sum(const char *prefix, const char *name, long value)
@@ -143,8 +186,10 @@ static const struct part {
 	void (*run)(void);
 } parts[] = {
 	{ "p2p", p2p },
+	{ "nonblocking", nonblocking },
 	{ "collective", collective },
 	{ "one_sided", one_sided },
+	{ "origin", origin },
 	{ "threads", threads },
 	{ NULL, NULL },
 };
@@ -159,7 +204,7 @@ static const struct part *find_part(const char *name)
 
 int main(int argc, char **argv)
 {
-	int wanted = MPI_THREAD_SINGLE, provided, size;
+	int wanted = MPI_THREAD_SINGLE, provided;
 
 	for (int i = 1; i < argc; i++)
 		if (find_part(argv[i])->run == threads)
@@ -167,9 +212,9 @@ int main(int argc, char **argv)
 	MPI_Init_thread(&argc, &argv, wanted, &provided);
 	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
 	MPI_Comm_size(MPI_COMM_WORLD, &size);
-	if (size != 2 || provided < wanted)
-		errx(2, "this needs two ranks, and thread level %d", wanted);
-	peer = 1 - rank;
+	if (size % 2 || provided < wanted)
+		errx(2, "this needs pairs of ranks, and thread level %d", wanted);
+	peer = rank ^ 1;
 
 	for (int i = 1; i < argc; i++) {
 		long before = corrupt;

@@ -151,6 +151,23 @@ static void own_log(void)
 	need(mrw_set_log && !mrw_set_log(MRW_LOG_WARN, print_line));
 }
 
+static void half_a_line(void)
+{
+	printf("half a line");
+}
+
+static void reregister(void)
+{
+	struct ibv_mr *mr = must_register(new_buffer(BYTES), BYTES, WIRE_ACCESS);
+
+	need(ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_TRANSLATION, NULL, new_buffer(BYTES), BYTES, 0));
+}
+
+static void long_queue(void)
+{
+	need(!ibv_create_cq(pd->context, 100000000, NULL, NULL, 0));
+}
+
 int main(int argc, char **argv)
 {
 	static const struct scenario scenarios[] = {
@@ -159,7 +176,7 @@ int main(int argc, char **argv)
 		{ "unwritable", unwritable },	  { "large", large },
 		{ "question", question },	  { "queues", queues },
 		{ "pinned_queue", pinned_queue }, { "again", again },
-		{ "own_log", own_log },		  { NULL, NULL },
+		{ "own_log", own_log },		  { "half_a_line", half_a_line }, { "reregister", reregister }, { "long_queue", long_queue }, { NULL, NULL },
 	};
 
 	return run_scenarios(scenarios, argv + 1);
