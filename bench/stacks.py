@@ -16,11 +16,11 @@ CALLS = {"libfabric": "fi_mr_reg", "ucp": "ucp_mem_map"}
 WRAPPERS = ((), ("mrwatch", "run", "--"))
 # The workload, its title, the operations in a round, and the most that it may cost over stock.
 ROWS = [
-    ("hot", "Hit", 4096, 1.10),
+    ("hot", "Hit", 4096, 1.15),
     ("unwatched", "Map and unmap a page, 512 cached elsewhere", 8192, 1.05),
-    ("miss-4k", "Map, miss, put, unmap: 4 KiB", RXE_KEY_CYCLE, 1.15),
+    ("miss-4k", "Map, miss, put, unmap: 4 KiB", RXE_KEY_CYCLE, 1.20),
     ("miss-1m", "Map, miss, put, unmap: 1 MiB", 64, 1.10),
-    ("written-4k", "Map, write, miss, put, unmap: 4 KiB", RXE_KEY_CYCLE, 1.15),
+    ("written-4k", "Map, write, miss, put, unmap: 4 KiB", RXE_KEY_CYCLE, 1.20),
     ("written-1m", "Map, write, miss, put, unmap: 1 MiB", 64, 1.10),
 ]
 

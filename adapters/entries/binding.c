@@ -184,12 +184,17 @@ static void bind_table(const struct object *object, const ElfW(Rela) * table, si
 
 	for (size_t i = first; table && i < size / sizeof(*table); i++) {
 		size_t type = ELF64_R_TYPE(table[i].r_info), index = ELF64_R_SYM(table[i].r_info);
+		const char *name = strings + symbols[index].st_name;
 
-		/* A library may take the address of its own function to find out where it is. */
+		/*
+		 * Code that was built with -fno-plt calls through slots for addresses. But a library
+		 * may also take the address of its own function to find out where it is, so of its
+		 * own we take only the few that we wrap.
+		 */
 		if (type == CALL_SLOT ||
-		    (type == ADDRESS_SLOT && symbols[index].st_shndx == SHN_UNDEF))
-			bind_slot(object, index, strings + symbols[index].st_name,
-				  (void **)(object->base + table[i].r_offset));
+		    (type == ADDRESS_SLOT &&
+		     (symbols[index].st_shndx == SHN_UNDEF || find_wrapper(name))))
+			bind_slot(object, index, name, (void **)(object->base + table[i].r_offset));
 	}
 }
 

@@ -11,9 +11,9 @@ check_cured openshmem "$PROGRAMS/shmem"
 
 select_mpi debian openmpi libfabric
 profiler=$PROGRAMS/profiler.so
-check_stock profiled env LD_PRELOAD="$profiler" "$program" p2p nonblocking
-check_protected profiler_first env LD_PRELOAD="$profiler" mrwatch run -- "$program" p2p nonblocking
+check_stock profiled env LD_PRELOAD="$profiler" "$plain" p2p nonblocking
+check_protected profiler_first env LD_PRELOAD="$profiler" mrwatch run -- "$plain" p2p nonblocking
 check it_sees_every_send holds 'profiled_sends == stock_profiled_sends && profiled_sends > 0'
-check_protected profiler_last mrwatch run -- "${PRELOADING[@]}" "$profiler" "$program" p2p nonblocking
+check_protected profiler_last mrwatch run -- "${PRELOADING[@]}" "$profiler" "$plain" p2p nonblocking
 check and_so_it_does_there holds 'profiled_sends == stock_profiled_sends'
 finish

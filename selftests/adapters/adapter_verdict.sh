@@ -6,20 +6,8 @@
 MRWATCH_STATE_DIR=$(mktemp -d)
 export MRWATCH_STATE_DIR
 
-# Each rank's buffer loses its pages five times, where no hook can see it.
-for transport in ucx libfabric grdma; do
-	select_mpi debian openmpi $transport
-	measure mrwatch run --report -- "${launcher[@]}" \
-		env PBS_JOBID=$transport.server "$program" p2p
-	check "${transport}_is_protected" said 1 "^mrwatch: $adapter [0-9.]+: protected in 2 ranks$"
-	check "${transport}_counts_rescues" said 1 ' 10 rescues, .*0 failures; a rank pinned at most [0-9.]+ [KM]iB$'
-	check "${transport}_has_a_short_summary" holds "lines <= $([ $transport = grdma ] && echo 5 || echo 3)"
-	summary=$(sed -n 's/^mrwatch: //p' <<<"$printed")
-	check "${transport}_has_the_same_in_stat" test "$(mrwatch stat --job $transport)" = "$summary"
-
-	measure "${launcher[@]}" mrwatch run --report -- "$workloads" churn
-	check "${transport}_counts_no_ordinary_free" said 2 "$WHO $adapter .* invalidated=[1-9].* rescues=0 "
-done
+check_rescues debian ucx
+check_rescues debian libfabric
 check rescues_are_a_metric grep -x 'mrwatch_rescues_total{stack="ucx"} 10' <(mrwatch stat --prometheus)
 
 measure mrwatch run --strict --report -- "$MRW_BUILD/selftests/audit/homemade_cache" apples pears

@@ -14,22 +14,27 @@ with_ranks() {
 	done
 }
 
-# check_stock NAME COMMAND...: each part of it corrupts.
+# check_stock NAME COMMAND...: each part of it corrupts. The control for registrations is then
+# the same job with changes that the stack's own hooks see.
 check_stock() {
 	local corrupts
 	measure "${launcher[@]}" "${@:2}"
 	corrupts=$(grep -oE '\<corrupt\w*' <<<"$results" | grep -vx "corrupt_$immune" | sed 's/$/ > 0 \&\&/')
 	check "$1_corrupts_stock" holds "$corrupts corrupt > 0"
+	THROUGH_LIBC=1 measure "${launcher[@]}" "${@:2}"
+	check "$1_needs_only_its_hooks_otherwise" holds 'corrupt == 0'
 	keep_as_stock
 }
 
-# check_protected NAME COMMAND...: after check_stock. Only stale keys are registered again.
+# check_protected NAME COMMAND...: after check_stock.
 check_protected() {
 	MRWATCH_REPORT=1 measure "${launcher[@]}" "${@:2}"
-	echo "# $results, with stock_kernel=${stock_results#*stock_kernel=}"
+	local ranks
+	ranks=$(grep -cE "$WHO [a-z]+ ?[0-9.]*: protected" <<<"$printed")
+	echo "# $1:" "$(grep -oE '\<(stock_)?kernel=[0-9]+' <<<"$stock_results $results" | xargs)"
 	check "$1_is_right" holds 'corrupt == 0 && transfers > 0 && transfers == stock_transfers'
-	check "$1_registers_as_stock" holds "kernel <= stock_kernel + $(sum_of invalidated) &&
-		$(sum_of invalidated) <= 2 * transfers"
+	# UCX gives one more pool of buffers to whichever rank connects first.
+	check "$1_registers_as_stock" holds "kernel <= stock_kernel + $ranks"
 	check "$1_says_protected" said '[1-9][0-9]*' "$WHO [a-z]+ ?[0-9.]*: protected.* invalidated=[1-9]"
 	check "$1_says_no_more" said 0 'not protected|mrwatch.*warning'
 }
@@ -40,9 +45,22 @@ check_cured() {
 	check_protected "$1" mrwatch run -- "${@:2}"
 }
 
-# sum_of WORD: over the lines of the last report.
-sum_of() {
-	grep -oE " $1=[0-9]+" <<<"$printed" | awk -F= '{ sum += $2 } END { print sum + 0 }'
+# check_rescues SOURCE TRANSPORT: in the first job, each rank's buffer loses its pages five times
+# where no hook can see it.
+check_rescues() {
+	local summary rescues=10 most_lines=3
+	# Open MPI's own cache works through UCX, and registers a buffer for each direction.
+	[ "$2" != grdma ] || rescues=20 most_lines=5
+	select_mpi "$1" openmpi "$2"
+	measure mrwatch run --report -- "${launcher[@]}" env PBS_JOBID="$1-$2.server" "$plain" p2p
+	check "$2_is_protected" said 1 "^mrwatch: $adapter [0-9.]+: protected in 2 ranks$"
+	check "$2_counts_rescues" said 1 " $rescues rescues, 0 failures; a rank pinned at most [0-9.]+ [KM]iB$"
+	check "$2_has_a_short_summary" holds "lines <= $most_lines"
+	summary=$(sed -n 's/^mrwatch: //p' <<<"$printed")
+	check "$2_has_the_same_in_stat" test "$(mrwatch stat --job "$1-$2")" = "$summary"
+
+	measure "${launcher[@]}" mrwatch run --report -- "$workloads" churn
+	check "$2_counts_no_ordinary_free" said 2 "$WHO $adapter .* invalidated=[1-9].* rescues=0 "
 }
 
 # check_ways_in SOURCE: with no LD_PRELOAD.
@@ -50,12 +68,12 @@ check_ways_in() {
 	local transport
 	for transport in ucx libfabric; do
 		select_mpi "$1" openmpi $transport
-		check_stock "$transport" "$program" p2p one_sided
-		check_protected "linked_over_$transport" "$program-linked" p2p one_sided
+		check_stock "$transport" "$plain" p2p one_sided
+		check_protected "linked_over_$transport" "$plain-linked" p2p one_sided
 	done
-	check_protected plug_in env FI_PROVIDER_PATH="$PLUG_IN_FOLDER" "$program" p2p one_sided
+	check_protected plug_in env FI_PROVIDER_PATH="$PLUG_IN_FOLDER" "$plain" p2p one_sided
 	check_protected plug_in_beside_the_preload \
-		env FI_PROVIDER_PATH="$PLUG_IN_FOLDER" mrwatch run -- "$program" p2p one_sided
+		env FI_PROVIDER_PATH="$PLUG_IN_FOLDER" mrwatch run -- "$plain" p2p one_sided
 	check they_report_once said 2 "$WHO libfabric"
 
 	measure "${launcher[@]}" "$workloads" churn freed

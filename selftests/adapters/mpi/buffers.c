@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <link.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -38,6 +39,11 @@ void replace_pages(void *buffer, size_t len, unsigned int round)
 {
 	long status = 0;
 
+	if (getenv("THROUGH_LIBC")) {
+		munmap(buffer, len);
+		map(buffer, len, MAP_FIXED_NOREPLACE);
+		return;
+	}
 	switch (round % 4) {
 	case 0:
 		status = syscall(SYS_munmap, buffer, len);

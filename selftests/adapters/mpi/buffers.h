@@ -9,7 +9,10 @@
 
 void *new_buffer(size_t len);
 
-/* Puts new pages at the same address. @round picks one of several ways. */
+/*
+ * Puts new pages at the same address. @round picks one of several ways. With THROUGH_LIBC in the
+ * environment it calls munmap(), which hooks do see.
+ */
 void replace_pages(void *buffer, size_t len, unsigned int round);
 
 /* Unmaps a page soon after the range, and forks. */

@@ -203,7 +203,7 @@ check_rows() {
 	both "open,local,$LIBFABRIC" map,0,60,512 aside,use,0,0,30 use,0,30,30 join
 	check failures_that_eviction_cures_get_no_line holds 'stock_status == 0 && kernel > 60 && lines == 0'
 
-	# What these two cost is in ./run bench stacks limits.
+	# What these two cost is in ./run bench stacks steps.
 	under_memlock 32768
 	both "$open" map,0,2040,16 use,0,0,2040 measure,use,0,0,2040
 	check hits_at_the_limit_read_no_file holds "$AS_STOCK && reads <= stock_reads"

@@ -42,15 +42,15 @@ kernel_registrations() {
 	awk '$1 == "registration" { print $2 }' $TRACING/kprobe_profile
 }
 
-# select_mpi SOURCE MPI TRANSPORT: sets "launcher", "adapter", the programs "program" and
-# "workloads", and "immune" to a part of the first that cannot go stale on this stack.
+# select_mpi SOURCE MPI TRANSPORT: sets "launcher", "adapter", the programs "program", "plain"
+# and "workloads", and "immune" to a part of the first that cannot go stale on this stack.
 # shellcheck disable=SC2034 # for the caller
 select_mpi() {
 	local mpirun=mpirun.$2 folder=$PROGRAMS
 	if [ "$1" = conda ]; then
 		folder=$PROGRAMS/conda mpirun=$PROGRAMS/conda/$2/bin/mpirun
 	fi
-	program=$folder/reuse-$2 workloads=$folder/workloads-$2 adapter=$3 immune=
+	program=$folder/reuse-$2 plain=$folder/plain-$2 workloads=$folder/workloads-$2 adapter=$3 immune=
 
 	if [ "$2" = intel ]; then
 		launcher=(env I_MPI_ROOT="$folder/intel" FI_PROVIDER_PATH="$folder/intel/lib" FI_PROVIDER=verbs

@@ -47,6 +47,10 @@ check_limits() {
 		"$LINEAGE" pbs_mom=64 -- env HOME=/run/scratch "${launcher[@]}"
 	check_explained "$2_hole" '\(hole\).* at offset 131072 ' hole \
 		prlimit --memlock=unlimited "${AS_NOBODY[@]}" "${launcher[@]}"
+	[ "$2" = libfabric ] || return 0
+	check_explained libfabric_read_only '\(read-only\).* set FI_MR_CACHE_MAX_COUNT=0' read_only "${launcher[@]}"
+	FI_MR_CACHE_MAX_COUNT=0 measure "${launcher[@]}" mrwatch run -- "$workloads" read_only
+	check and_that_fix_works holds 'lines == 0'
 }
 
 # check_large_limits SOURCE TRANSPORT
@@ -93,7 +97,7 @@ check_settings() {
 
 # ranks_shown STATE: how many ranks "mrwatch stat" shows so, with their stack served and in use.
 ranks_shown() {
-	mrwatch stat | tee /dev/stderr | grep -cE " $1 .* $adapter +$(hooks_of "$adapter") +[1-9]"
+	mrwatch stat | tee /dev/stderr | grep -cE " $1 .* $adapter +protected +[1-9]"
 }
 
 # check_stat SOURCE TRANSPORT

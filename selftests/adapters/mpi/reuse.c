@@ -20,6 +20,9 @@
 #define THREADS 2
 #define STEADY_ROUND_TRIPS 8
 
+/* The build called "plain" lacks the counter, which stands before libibverbs as no real program does. */
+#pragma weak registrations
+
 static int rank, peer, size;
 static atomic_long transfers, corrupt;
 
@@ -174,10 +177,11 @@ static void steady(void)
 	unsigned long before;
 
 	round_trip(buffer, 0, 3000);
-	before = registrations();
+	before = registrations ? registrations() : 0;
 	for (int trip = 1; trip <= STEADY_ROUND_TRIPS; trip++)
 		round_trip(buffer, 0, 3000 + trip);
-	print_sum("steady_", "registrations", registrations() - before);
+	if (registrations)
+		print_sum("steady_", "registrations", registrations() - before);
 	print_sum("steady_", "transfers", STEADY_ROUND_TRIPS);
 }
 
@@ -225,7 +229,6 @@ int main(int argc, char **argv)
 	steady();
 	print_sum("", "corrupt", corrupt);
 	print_sum("", "transfers", transfers);
-	print_sum("", "registrations", registrations());
 	print_sum("", "patched", patched_libc_bytes());
 	fflush(stdout);
 	MPI_Finalize();

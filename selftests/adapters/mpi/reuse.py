@@ -11,7 +11,8 @@ BYTES, ROUNDS, REPEATS = 128 * 1024, 5, 16
 PUNCH_HOLE = 3
 
 world = MPI.COMM_WORLD
-file = os.memfd_create("buffer")
+libc = ctypes.CDLL(None)
+file = libc.memfd_create(b"buffer", 0)
 os.ftruncate(file, BYTES)
 buffer = mmap.mmap(file, BYTES)
 corrupt = 0
@@ -23,8 +24,11 @@ for turn in range(1, ROUNDS + REPEATS + 1):
     else:
         world.Recv(buffer, 0)
         corrupt += buffer[:] != pattern
-    if turn <= ROUNDS:
-        ctypes.CDLL(None).fallocate(file, PUNCH_HOLE, ctypes.c_long(0), ctypes.c_long(BYTES))
+    if turn <= ROUNDS and "THROUGH_LIBC" in os.environ:
+        buffer.close()
+        buffer = mmap.mmap(file, BYTES)
+    elif turn <= ROUNDS:
+        libc.fallocate(file, PUNCH_HOLE, ctypes.c_long(0), ctypes.c_long(BYTES))
 if world.rank == 1:
     print(f"corrupt={corrupt}\ntransfers={ROUNDS + REPEATS}", flush=True)
 world.Barrier()

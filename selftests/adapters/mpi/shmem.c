@@ -39,7 +39,8 @@ int main(void)
 		shmem_barrier_all();
 	}
 	if (!self)
-		printf("corrupt=%d\ntransfers=%d\n", corrupt, 2 * shmem_n_pes() * (ROUNDS + REPEATS));
+		printf("corrupt=%d\ntransfers=%d\n", corrupt,
+		       2 * shmem_n_pes() * (ROUNDS + REPEATS));
 	fflush(stdout);
 	shmem_finalize();
 	return 0;

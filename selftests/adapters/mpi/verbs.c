@@ -171,12 +171,21 @@ static void long_queue(void)
 int main(int argc, char **argv)
 {
 	static const struct scenario scenarios[] = {
-		{ "open", open_device },	  { "slice", slice },
-		{ "dlvsym", by_dlvsym },	  { "hole", hole },
-		{ "unwritable", unwritable },	  { "large", large },
-		{ "question", question },	  { "queues", queues },
-		{ "pinned_queue", pinned_queue }, { "again", again },
-		{ "own_log", own_log },		  { "half_a_line", half_a_line }, { "reregister", reregister }, { "long_queue", long_queue }, { NULL, NULL },
+		{ "open", open_device },
+		{ "slice", slice },
+		{ "dlvsym", by_dlvsym },
+		{ "hole", hole },
+		{ "unwritable", unwritable },
+		{ "large", large },
+		{ "question", question },
+		{ "queues", queues },
+		{ "pinned_queue", pinned_queue },
+		{ "again", again },
+		{ "own_log", own_log },
+		{ "half_a_line", half_a_line },
+		{ "reregister", reregister },
+		{ "long_queue", long_queue },
+		{ NULL, NULL },
 	};
 
 	return run_scenarios(scenarios, argv + 1);

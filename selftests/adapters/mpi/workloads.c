@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <time.h>
 #include <sys/stat.h>
 
 #include "support/process.h"
@@ -19,6 +20,7 @@
 #define BYTES (128 * 1024)
 #define ROUNDS 45
 #define THREADS 2
+#define EMPTY_SENDS 1000000
 #define POLL_MS 10
 
 static int rank;
@@ -207,6 +209,15 @@ static void hole(void)
 	transfer(buffer, 2 * BYTES, 0);
 }
 
+static void read_only(void)
+{
+	void *buffer = new_buffer(MIB);
+
+	if (rank == 0 && mprotect(buffer, MIB, PROT_READ))
+		err(2, "mprotect");
+	transfer(buffer, MIB, 0);
+}
+
 /* Frees a buffer and makes no call of MPI's, until its pins are gone or @patience_ms are over. */
 static void compute_after_free(int patience_ms)
 {
@@ -232,6 +243,19 @@ static void compute(void)
 static void compute_briefly(void)
 {
 	compute_after_free(1000);
+}
+
+/* For the benchmark, in whose guest a nanosecond is an instruction. */
+static void empty_sends(void)
+{
+	struct timespec began, ended;
+
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &began);
+	for (int i = 0; i < EMPTY_SENDS; i++)
+		MPI_Send(NULL, 0, MPI_BYTE, MPI_PROC_NULL, 0, MPI_COMM_WORLD);
+	clock_gettime(CLOCK_THREAD_CPUTIME_ID, &ended);
+	print_largest("nanoseconds",
+		      (ended.tv_sec - began.tv_sec) * 1000000000L + ended.tv_nsec - began.tv_nsec);
 }
 
 static void hang(void)
@@ -268,9 +292,11 @@ int main(int argc, char **argv)
 		{ "near_limit", near_limit },
 		{ "many_small", many_small },
 		{ "hole", hole },
+		{ "read_only", read_only },
 		{ "compute", compute },
 		{ "compute_briefly", compute_briefly },
 		{ "hang", hang },
+		{ "empty_sends", empty_sends },
 		{ NULL, NULL },
 	};
 	int wanted = argv[1] && !strcmp(argv[1], "threads") ? MPI_THREAD_MULTIPLE :

@@ -108,6 +108,28 @@ links_statically() {
 		! readelf -d "$work/program" | grep libmrwatch
 }
 
+# The program calls nothing of ours, so a linker would rather leave the library out.
+# is_protected PROGRAM
+is_protected() {
+	env -u LD_LIBRARY_PATH ldd "$1" | grep -F "libmrwatch-preload.so.0 => $lib/" && "$1"
+}
+
+links_for_mpi() {
+	# shellcheck disable=SC2046 # several flags
+	echo 'int main(void) { return 0; }' >"$work/app.c" &&
+		gcc -Wl,--as-needed $(flags --libs mrwatch-mpi) -o "$work/app" "$work/app.c" && is_protected "$work/app"
+}
+
+links_as_the_manual_says_for_cmake() {
+	{
+		printf '%s\n' 'cmake_minimum_required(VERSION 3.13)' 'project(app C)' 'add_executable(app app.c)'
+		sed -n '/^```cmake/,/^```$/{/```/!p}' "$MRW_TOP/docs/ways-in.md"
+	} >"$work/CMakeLists.txt"
+	PKG_CONFIG_PATH=$lib/pkgconfig PKG_CONFIG="pkg-config --define-variable=prefix=$stage$prefix" \
+		LDFLAGS=-Wl,--as-needed cmake -S "$work" -B "$work/cmake" && cmake --build "$work/cmake" &&
+		is_protected "$work/cmake/app"
+}
+
 builds_with_clang() {
 	make -s -C "$MRW_TOP" -j2 O="$work/clang" CC=clang CFLAGS='-O0 -Werror -frecord-command-line' &&
 		readelf -p .GCC.command.line "$work/clang/lib/libmrwatch.so" | grep 'clang.* -O0'
@@ -137,6 +159,9 @@ read -ra shared < <(flags --cflags --libs mrwatch-verbs)
 check links_from_c links gcc c "${shared[@]}"
 check links_from_c++ links g++ c++ "${shared[@]}"
 check links_statically links_statically
+check links_for_mpi links_for_mpi
+check links_with_cmake links_as_the_manual_says_for_cmake
+check the_plug_in_is_alone test "$(ls "$lib/mrwatch/libfabric")" = libmrwatch-fi.so
 check builds_with_clang builds_with_clang
 check uninstall uninstalls
 finish
