@@ -63,8 +63,8 @@ WRAP(uct_mem_alloc, allocate_memory);
 /* Announces the stack. Returns the minor release of the UCP beside @libucp, or of any; or 0. */
 static unsigned int announce(const void *libucp)
 {
-	typeof(ucp_get_version_string) *get_version = BESIDE(libucp, ucp_get_version_string) ?:
-							      find_loaded("ucp_get_version_string");
+	typeof(ucp_get_version_string) *get_version =
+		find_beside(libucp, "ucp_get_version_string") ?: find_loaded("ucp_get_version_string");
 	const char *version = get_version ? get_version() : "";
 
 	stack_announce(UCX, version);

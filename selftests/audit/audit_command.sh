@@ -30,6 +30,8 @@ check the_summary_counts ends 99 \
 check nothing_found_comes_with_a_number ends 0 '*audit: nothing found in 1 request*' \
 	mrwatch audit ./homemade_cache apples
 check and_does_not_say_stale_key lacks 'stale key' mrwatch audit ./homemade_cache apples
+check an_unchecked_buffer_gets_its_reason ends 0 '*1 buffer could not be checked, because we did not see its key*' \
+	mrwatch audit helpers/unknown_key
 check silent_without_rdma ends 7 '' mrwatch audit -- sh -c 'exit 7'
 check chosen_status ends 3 '*' mrwatch audit --status=3 -- "${buggy[@]}"
 check the_programs_own_status ends 0 '*stale key*' mrwatch audit --status 0 -- "${buggy[@]}"

@@ -14,8 +14,8 @@
 
 #define READ_WRITE (PROT_READ | PROT_WRITE)
 #define PRIVATE (MAP_PRIVATE | MAP_ANONYMOUS)
-/* Far from other mappings, so that no thread takes the address while it is unmapped. */
-#define FIRST_ADDRESS 0x2000000000UL
+/* Far from other mappings, so that no thread takes the address while it is unmapped. Both sanitizers allow it. */
+#define FIRST_ADDRESS 0x550000000000UL
 #define SPACING (16UL << 20)
 
 /* Hooks replace libc's wrappers. Like libc's own internal calls, syscall() goes past them. */

@@ -41,7 +41,7 @@
 #define MAX_BUFFERS 32768
 #define MAX_THREADS 8
 /* Far from other mappings, so that no thread takes an address while it is unmapped. */
-#define FIRST_ADDRESS 0x3000000000UL
+#define FIRST_ADDRESS 0x551000000000UL
 
 static struct context {
 	const struct job_stack *stack;

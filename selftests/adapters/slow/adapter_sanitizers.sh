@@ -24,8 +24,14 @@ for kind in asan tsan; do
 	check "${kind}_verbs" is_clean 'lines >= 3'
 	for transport in ucx libfabric; do
 		select_mpi debian openmpi $transport
+		parts=(p2p collective threads)
+		if [ $kind = tsan ]; then
+			measure "${launcher[@]}" env LD_PRELOAD="${RUNTIMES[tsan]}" "$plain" threads
+			check "stock_${transport}_cannot_end_a_thread_under_tsan" ended 139 1 'signal 11'
+			unset 'parts[2]'
+		fi
 		for reaper in 0 1; do
-			measure "${launcher[@]}" "${OURS[@]}" MRWATCH_REAPER=$reaper "$plain" p2p collective threads
+			measure "${launcher[@]}" "${OURS[@]}" MRWATCH_REAPER=$reaper "$plain" "${parts[@]}"
 			check "${kind}_mpi_over_${transport}_reaper_$reaper" is_clean 'corrupt == 0'
 		done
 	done
@@ -33,6 +39,8 @@ for kind in asan tsan; do
 	use_stacks debian
 	for seed in {1..12}; do
 		make_up_job "$seed"
+		# A thread's stack goes through the hooks in libc after ThreadSanitizer has let go of it.
+		[ $kind != tsan ] || mapfile -t steps < <(printf '%s\n' "${steps[@]#aside,}" | grep -vx join)
 		# A sanitizer needs memory of its own, and cannot bear RTLD_DEEPBIND.
 		MEMORY_MAX='' RDMA_OBJECTS='' both "${steps[@]/,deep,/,local,}"
 		[[ $stock_results != stock_status=0\ * ]] || check "${kind}_seed_$seed" is_clean "!$protected || corrupt == 0"
