@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/cgroup.h"
@@ -117,6 +118,21 @@ bool mrw_read_process(pid_t pid, struct mrw_process *process)
 		parse_status_line(line, process);
 	mrw_lines_close(&lines);
 	return read_memlock(process);
+}
+
+bool mrw_next_process(DIR *proc, uid_t uid, struct mrw_process *process)
+{
+	const struct dirent *entry;
+
+	while ((entry = readdir(proc))) {
+		pid_t pid = strtol(entry->d_name, NULL, 10);
+		struct stat folder;
+
+		if (pid && !fstatat(dirfd(proc), entry->d_name, &folder, 0) &&
+		    folder.st_uid == uid && mrw_read_process(pid, process))
+			return true;
+	}
+	return false;
 }
 
 time_t mrw_process_start_time(pid_t pid)

@@ -3,6 +3,7 @@
 #ifndef MRW_PROCESS_H
 #define MRW_PROCESS_H
 
+#include <dirent.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -37,6 +38,9 @@ pid_t mrw_live_thread(pid_t pid);
 
 /* False if the process is gone or hidden. */
 bool mrw_read_process(pid_t pid, struct mrw_process *process);
+
+/* The next process of the user @uid in @proc, which is /proc as opendir() gave it. */
+bool mrw_next_process(DIR *proc, uid_t uid, struct mrw_process *process);
 
 /* When the process started, or 0. */
 time_t mrw_process_start_time(pid_t pid);

@@ -21,9 +21,6 @@
 #define INITIAL_PID_NAMESPACE 0xeffffffcU
 
 /* Names as /proc has them, cut to 15 bytes. */
-#define BATCH_DAEMONS                                                                 \
-	"slurmd slurmstepd pbs_mom sge_execd sge_shepherd sbatchd res condor_master " \
-	"condor_startd condor_starter palsd"
 #define CONTAINER_RUNTIMES "containerd-shim conmon runc crun lxc-start systemd-nspawn"
 
 static const struct login {
@@ -63,9 +60,9 @@ static void blame(struct mrw_origin *origin, enum mrw_origin_kind kind,
 	snprintf(origin->role, sizeof(origin->role), "%s", role);
 }
 
-static bool is_batch_daemon(const struct mrw_process *process)
+static const struct mrw_batch_system *batch_system_of(const struct mrw_process *process)
 {
-	return mrw_is_one_of(process->name, BATCH_DAEMONS);
+	return mrw_batch_system_of(process->name);
 }
 
 static bool is_slurm_step(const struct mrw_process *process)
@@ -106,16 +103,47 @@ static enum unit_kind find_unit(struct mrw_origin *origin, const struct mrw_proc
 	return kind;
 }
 
-static void blame_batch_daemon(struct mrw_origin *origin, const struct mrw_process *daemon)
+/* Leaves @daemon as it is if root runs no process of that name. */
+static void find_daemon(const char *name, struct mrw_process *daemon)
 {
-	/* slurmstepd inherits the limit of slurmd, then leaves its tree and its unit. */
-	bool step = is_slurm_step(daemon);
+	DIR *proc = opendir("/proc");
+	struct mrw_process process;
 
-	blame(origin, MRW_ORIGIN_BATCH_DAEMON, daemon,
-	      step ? "which has it from the batch daemon slurmd" : "a batch daemon");
-	if (find_unit(origin, daemon) != SYSTEM_SERVICE && step &&
-	    !access("/run/systemd/system", F_OK))
-		strcpy(origin->unit, "slurmd.service");
+	if (!proc)
+		return;
+	while (mrw_next_process(proc, 0, &process)) {
+		if (!strcmp(process.name, name)) {
+			*daemon = process;
+			break;
+		}
+	}
+	closedir(proc);
+}
+
+/* @oldest is the oldest process of a batch system that has the limit, and @above has another. */
+static void blame_batch_system(struct mrw_origin *origin, const struct mrw_process *oldest,
+			       const struct mrw_process *above)
+{
+	const struct mrw_batch_system *batch = batch_system_of(oldest);
+	struct mrw_process daemon = *oldest;
+
+	origin->batch = batch;
+	/* slurmstepd inherits the limit of slurmd, then leaves its tree and its unit. */
+	if (batch_system_of(above) == batch)
+		daemon = *above;
+	else if (is_slurm_step(oldest))
+		find_daemon(batch->daemon, &daemon);
+
+	if (batch->pam_service && limit_of(origin, &daemon) > origin->limit) {
+		blame(origin, MRW_ORIGIN_BATCH_PAM, oldest, "");
+		snprintf(origin->role, sizeof(origin->role), "though the batch daemon %s has %s",
+			 batch->daemon, mrw_size_text(limit_of(origin, &daemon)));
+		return;
+	}
+	blame(origin, MRW_ORIGIN_BATCH_DAEMON, oldest,
+	      is_slurm_step(oldest) ? "which has it from the batch daemon slurmd" :
+				      "a batch daemon");
+	find_unit(origin, &daemon);
 }
 
 static void blame_child_of_init(struct mrw_origin *origin, const struct mrw_process *child)
@@ -140,11 +168,17 @@ static void blame_child_of_init(struct mrw_origin *origin, const struct mrw_proc
 static void blame_top(struct mrw_origin *origin, const struct walk *walk)
 {
 	const struct mrw_process *top = &walk->at, *parent = &walk->parent;
+	const struct mrw_batch_system *batch = batch_system_of(parent);
 
 	if (is_slurm_step(parent)) {
+		origin->batch = batch;
 		blame(origin, MRW_ORIGIN_SLURM_PROPAGATION, parent,
 		      "which has another limit itself: Slurm copies the limit of the shell that "
 		      "submitted the job");
+	} else if (batch && batch->setting) {
+		origin->batch = batch;
+		blame(origin, MRW_ORIGIN_BATCH_DAEMON, parent,
+		      "which gives each job the configured limit, unless the job's script lowers it");
 	} else if (parent->pid == 1 || !strcmp(parent->name, "systemd")) {
 		blame_child_of_init(origin, top);
 	} else if (parent->pid) {
@@ -186,16 +220,16 @@ static void step_up(struct walk *walk, const struct mrw_origin *origin, bool las
 	walk->at_top = !walk->parent.pid || limit_of(origin, &walk->parent) != origin->limit;
 }
 
-/* Keep the nearest login service or batch daemon; of a run of daemons, the oldest. */
+/*
+ * Keep the nearest login service or batch daemon. Of batch daemons keep the oldest, which passed
+ * the limit down: sge_execd above sge_shepherd, or Slurm above the Flux that a job has started.
+ */
 static void note_service(const struct walk *walk, struct mrw_process *service)
 {
-	if (!service->pid) {
-		if (is_batch_daemon(&walk->at) || pam_service_of(&walk->at))
-			*service = walk->at;
-	} else if (service->pid == walk->child.pid && is_batch_daemon(service) &&
-		   is_batch_daemon(&walk->at)) {
-		*service = walk->at; /* such as sge_execd, above sge_shepherd */
-	}
+	if (pam_service_of(service))
+		return;
+	if (batch_system_of(&walk->at) || (!service->pid && pam_service_of(&walk->at)))
+		*service = walk->at;
 }
 
 void mrw_trace_memlock(const struct mrw_process *process, bool soft, struct mrw_origin *origin)
@@ -221,14 +255,28 @@ void mrw_trace_memlock(const struct mrw_process *process, bool soft, struct mrw_
 		blame(origin, MRW_ORIGIN_LOGIN, &service,
 		      "a login service, whose limits pam_limits sets");
 	else if (service.pid)
-		blame_batch_daemon(origin, &service);
+		blame_batch_system(origin, &service, &walk.parent);
 	else
 		blame_top(origin, &walk);
 }
 
-const char *mrw_origin_daemon(const struct mrw_origin *origin)
+static void write_batch_fix(const struct mrw_origin *origin, char *text, size_t size)
 {
-	return is_slurm_step(&origin->process) ? "slurmd" : origin->process.name;
+	const struct mrw_batch_system *batch = origin->batch;
+	const char *restart = "a restart can kill running jobs, so drain the node first, "
+			      "or follow 'mrwatch doctor'";
+
+	if (batch->setting)
+		snprintf(text, size, "%s, which needs no restart", batch->setting);
+	else if (batch->limits_file)
+		snprintf(text, size, "put 'ulimit -l unlimited' in %s; %s", batch->limits_file,
+			 restart);
+	else if (*origin->unit)
+		snprintf(text, size, "set LimitMEMLOCK=infinity for %.120s; %s", origin->unit,
+			 restart);
+	else
+		snprintf(text, size, "put 'ulimit -l unlimited' in the script that starts %s; %s",
+			 batch->daemon, restart);
 }
 
 static void write_short_fix(const struct mrw_origin *origin, char *text, size_t size)
@@ -241,6 +289,9 @@ static void write_short_fix(const struct mrw_origin *origin, char *text, size_t 
 			"set LimitMEMLOCK=infinity for user@.service and "
 			"DefaultLimitMEMLOCK=infinity in /etc/systemd/user.conf, "
 			"and log in again",
+		[MRW_ORIGIN_DAEMON] =
+			"put 'ulimit -l unlimited' in the script that starts it; that "
+			"takes a restart, which may kill what it runs",
 		[MRW_ORIGIN_LOGIN] = "allow 'memlock unlimited' in /etc/security/limits.conf, "
 				     "and log in again",
 		[MRW_ORIGIN_PAST_LOGIN] = "allow 'memlock unlimited' in /etc/security/limits.conf, "
@@ -253,15 +304,20 @@ static void write_short_fix(const struct mrw_origin *origin, char *text, size_t 
 		[MRW_ORIGIN_INIT] = "raise the limit for the services that need it",
 	};
 
-	if (*origin->unit)
-		snprintf(text, size, "set LimitMEMLOCK=infinity for %.120s, and restart it",
-			 origin->unit);
-	else if (fixes[origin->kind])
-		snprintf(text, size, "%s", fixes[origin->kind]);
-	else
+	if (origin->kind == MRW_ORIGIN_BATCH_DAEMON)
+		write_batch_fix(origin, text, size);
+	else if (origin->kind == MRW_ORIGIN_BATCH_PAM)
 		snprintf(text, size,
-			 "put 'ulimit -l unlimited' in the script that starts %s, and restart it",
-			 is_slurm_step(&origin->process) ? "slurmd" : "it");
+			 "with %s, pam_limits sets it, so allow 'memlock unlimited' in "
+			 "/etc/security/limits.conf",
+			 origin->batch->pam_switch);
+	else if (origin->kind == MRW_ORIGIN_SYSTEMD_UNIT)
+		snprintf(text, size,
+			 "set LimitMEMLOCK=infinity for %.120s; that takes a restart, which kills "
+			 "what the service runs",
+			 origin->unit);
+	else
+		snprintf(text, size, "%s", fixes[origin->kind]);
 }
 
 bool mrw_describe_memlock_origin(char *text, size_t size)
@@ -269,7 +325,7 @@ bool mrw_describe_memlock_origin(char *text, size_t size)
 	int saved = errno, cancel = mrw_defer_cancel();
 	struct mrw_origin origin;
 	struct mrw_process self;
-	char fix[192];
+	char fix[MRW_ORIGIN_TEXT_SIZE];
 	bool found;
 
 	if (size)

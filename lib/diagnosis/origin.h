@@ -4,9 +4,11 @@
 #define MRW_ORIGIN_H
 
 #include "base/process.h"
+#include "diagnosis/batch.h"
 
 enum mrw_origin_kind {
 	MRW_ORIGIN_BATCH_DAEMON,
+	MRW_ORIGIN_BATCH_PAM, /* the PAM session that a batch system opened for the job */
 	MRW_ORIGIN_SLURM_PROPAGATION, /* copied from the shell that submitted the job */
 	MRW_ORIGIN_SYSTEMD_UNIT,
 	MRW_ORIGIN_SYSTEMD_USER, /* a user's systemd manager */
@@ -27,13 +29,11 @@ struct mrw_origin {
 	char role[128]; /* a clause to follow its name, such as "a batch daemon" */
 	char unit[256]; /* the system service whose LimitMEMLOCK decides, or "" */
 	const char *pam_service; /* for MRW_ORIGIN_LOGIN */
+	const struct mrw_batch_system *batch; /* for the first three kinds */
 };
 
 /* Trace the soft or the hard limit of @process through its ancestors. */
 void mrw_trace_memlock(const struct mrw_process *process, bool soft, struct mrw_origin *origin);
-
-/* The name of the daemon to restart. */
-const char *mrw_origin_daemon(const struct mrw_origin *origin);
 
 #define MRW_ORIGIN_TEXT_SIZE 300
 

@@ -3,6 +3,8 @@
 # For scripts that run on node1 of ./run vm --cluster. Jobs are those of an ordinary user.
 # shellcheck source=selftests/adapters/mpi/launch.sh
 . "$MRW_TOP/selftests/adapters/mpi/launch.sh"
+# shellcheck source=selftests/support/doctor.sh
+. "$MRW_TOP/selftests/support/doctor.sh"
 
 RSH=$MRW_TOP/selftests/guest/rsh
 LAUNCH_SECONDS=60
@@ -47,9 +49,4 @@ lower_the_limit() {
 
 await_slurmd() {
 	until "$RSH" "$1" scontrol show slurmd &>/dev/null; do sleep 0.5; done
-}
-
-# The commands of the fix in what doctor printed last, on standard input.
-advice() {
-	sed -nE 's/^( *[0-9]+: )? +((mkdir|printf|systemctl) .*)/\2/p'
 }

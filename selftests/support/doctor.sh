@@ -24,6 +24,11 @@ says() {
 	return $status
 }
 
+# The commands that doctor gives for the origin of a limit, from its output on standard input.
+advice() {
+	sed -nE '/^(FAIL|WARN)  origin/,/^[^ ]/s/^ {23}//p'
+}
+
 # use_private_mounts "$@": starts TAP with mounts of the script's own, to hide the system's files.
 use_private_mounts() {
 	[ -z "${MRW_KERNEL-}" ] || [ "${1-}" = --private ] || exec unshare --mount "$0" --private

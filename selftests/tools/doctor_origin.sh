@@ -26,7 +26,7 @@ in_cgroup() {
 check batch_daemon_that_init_started says \
 	'FAIL  memlock      soft 64 KiB, hard 64 KiB, pinned 0 bytes, requested 1 MiB' \
 	'the hard limit of 64 KiB comes from pbs_mom (pid' 'a batch daemon' \
-	'restart pbs_mom' 'ulimit -l unlimited' '!ulimit -S' \
+	'ulimit -l unlimited' '!ulimit -S' \
 	'memlock unlimited (/etc/security/limits.conf:1), but soft 64 KiB and hard 64 KiB are in force' \
 	'FAIL  trial        rxe0: registering 1 MiB' 'pbs_mom  <- origin' 'exit 1' \
 	-- below --orphan pbs_mom=64 bash mpirun
@@ -45,7 +45,7 @@ check limit_that_init_has_too says 'comes from mockd (pid' \
 	-- "$LINEAGE" --orphan "mockd=$((init_limits / 1024))" worker -- mrwatch doctor --need 1G
 
 check systemd_unit says 'comes from trainer (pid' 'LimitMEMLOCK=infinity' \
-	"systemctl restart 'train@2.service'" \
+	'kills everything that the service runs' "systemctl restart 'train@2.service'" \
 	-- in_cgroup system.slice/train@2.service below --orphan trainer=64 worker
 check batch_daemon_in_a_unit says 'the batch daemon slurmd' "/etc/systemd/system/slurmd.service.d" \
 	-- in_cgroup system.slice/slurmd.service below --orphan slurmstepd=64 bash

@@ -165,7 +165,7 @@ static void compare_limits_conf(struct doctor *doctor, bool limit_is_low)
 		report_add(report, limit_is_low ? STATUS_WARN : STATUS_NOTE, "limits.conf",
 			   "disagrees",
 			   "user '%s' should get %s, but soft %s and hard %s are in force: "
-			   "the file applies only to a new login through pam_limits",
+			   "the file applies only when pam_limits opens a new session",
 			   conf->user, configured, mrw_size_text(process->soft),
 			   mrw_size_text(process->hard));
 	free(configured);

@@ -7,41 +7,12 @@
 #include "diagnosis/origin.h"
 #include "common/util.h"
 #include "doctor.h"
+#include "fix_daemon.h"
 #include "pam_service.h"
 
 static bool is_this_command(const struct mrw_process *process)
 {
 	return process->pid == mrw_own_pid();
-}
-
-static void fix_unit(struct report *report, const char *unit)
-{
-	report_string(report, "unit", unit);
-	report_fix(
-		report,
-		"A systemd service takes its limit from LimitMEMLOCK, not from limits.conf. "
-		"Set it and restart the service, as root; what already runs keeps the old limit:");
-	report_fix_line(report, "mkdir -p '/etc/systemd/system/%s.d'", unit);
-	report_fix_line(report,
-			"printf '[Service]\\nLimitMEMLOCK=infinity\\n' "
-			">'/etc/systemd/system/%s.d/memlock.conf'",
-			unit);
-	report_fix_line(report, "systemctl daemon-reload && systemctl restart '%s'", unit);
-}
-
-static void fix_daemon(struct report *report, const struct mrw_origin *origin)
-{
-	const char *name = mrw_origin_daemon(origin);
-
-	if (*origin->unit) {
-		fix_unit(report, origin->unit);
-		return;
-	}
-	report_fix(report,
-		   "A daemon keeps the limit that it started with, and limits.conf does not reach "
-		   "it. Put this line in the script that starts %s, then restart %s as root:",
-		   name, name);
-	report_fix_line(report, "ulimit -l unlimited");
 }
 
 /* Advice for a limit that a session got, or should have got, from limits.conf. */
@@ -88,12 +59,53 @@ static void fix_login(struct doctor *doctor, const struct mrw_origin *origin)
 	fix_limits_conf(doctor, origin);
 }
 
+/* The line of limits.conf that gives the job this limit if its batch system uses PAM, or NULL. */
+static const char *line_for_batch_job(const struct doctor *doctor, const struct mrw_origin *origin)
+{
+	const struct configured_limit *set = origin->soft ? &doctor->conf.soft : &doctor->conf.hard;
+	const char *service = origin->batch->pam_service;
+
+	if (service && set->rank && set->bytes == origin->limit &&
+	    pam_service_has_limits(service) > 0)
+		return set->place;
+	return NULL;
+}
+
+static void fix_batch_pam(struct doctor *doctor, const struct mrw_origin *origin)
+{
+	const struct mrw_batch_system *batch = origin->batch;
+	const char *place = line_for_batch_job(doctor, origin);
+	struct report *report = &doctor->report;
+
+	report_string(report, "pam_service", batch->pam_service);
+	report_fix(report, "With %s, %s applies limits.conf to each job, through /etc/pam.d/%s.",
+		   batch->pam_switch, batch->name, batch->pam_service);
+	if (place)
+		report_fix(report,
+			   "Change the value at %s to 'unlimited'. New jobs get it without a "
+			   "restart.",
+			   place);
+	else
+		report_fix(report,
+			   "But nothing there gives this limit now, so the job may be older than a "
+			   "change to that file or to the daemon. Try a new job.");
+}
+
 static void add_fix(struct doctor *doctor, const struct mrw_origin *origin)
 {
 	struct report *report = &doctor->report;
 
 	switch (origin->kind) {
 	case MRW_ORIGIN_BATCH_DAEMON:
+		/* The daemon's limit and that of limits.conf are both low. Either may be in force. */
+		if (line_for_batch_job(doctor, origin))
+			report_fix(report, "%s gives the same limit: change it to 'unlimited' too.",
+				   line_for_batch_job(doctor, origin));
+		fix_batch_daemon(report, origin);
+		break;
+	case MRW_ORIGIN_BATCH_PAM:
+		fix_batch_pam(doctor, origin);
+		break;
 	case MRW_ORIGIN_SYSTEMD_UNIT:
 	case MRW_ORIGIN_DAEMON:
 		fix_daemon(report, origin);
@@ -108,8 +120,8 @@ static void add_fix(struct doctor *doctor, const struct mrw_origin *origin)
 		report_fix(
 			report,
 			"Set LimitMEMLOCK=infinity with 'systemctl edit user@.service', and "
-			"DefaultLimitMEMLOCK=infinity in /etc/systemd/user.conf. Then end all of "
-			"the user's sessions and log in again.");
+			"DefaultLimitMEMLOCK=infinity in /etc/systemd/user.conf. They take effect once "
+			"all of the user's sessions have ended, which kills what runs in them.");
 		break;
 	case MRW_ORIGIN_LOGIN:
 		fix_login(doctor, origin);
@@ -166,6 +178,7 @@ static void report_origin(struct doctor *doctor, enum status status,
 {
 	static const char *const codes[] = {
 		[MRW_ORIGIN_BATCH_DAEMON] = "batch-daemon",
+		[MRW_ORIGIN_BATCH_PAM] = "batch-pam",
 		[MRW_ORIGIN_SLURM_PROPAGATION] = "slurm-propagation",
 		[MRW_ORIGIN_SYSTEMD_UNIT] = "systemd-unit",
 		[MRW_ORIGIN_SYSTEMD_USER] = "systemd-user",
@@ -203,5 +216,7 @@ void check_origin(struct doctor *doctor, enum status status, bool soft_only)
 	report_string(report, "name", origin.process.name);
 	report_number(report, "limit", origin.limit);
 	report_string(report, "type", soft_only ? "soft" : "hard");
+	if (origin.batch)
+		report_string(report, "batch_system", origin.batch->name);
 	doctor->origin = origin.process;
 }
