@@ -33,6 +33,11 @@ extern "C" {
  * @MRW_CAUSE_WRONG_ABI: the device is not one that this library can use
  * @MRW_CAUSE_MODULE_LIMIT: a cap of the module's
  * @MRW_CAUSE_DISABLED: an option or variable turned caching off
+ * @MRW_CAUSE_MEMLOCK_USER: RLIMIT_MEMLOCK, against all the user's io_uring buffers
+ * @MRW_CAUSE_HUGE_PAGES: the pool or the cgroup has no huge page left
+ * @MRW_CAUSE_FILE_SPACE: the file system of a mapped file is full
+ * @MRW_CAUSE_BAD_PAGE: a page of a good mapping cannot be read
+ * @MRW_CAUSE_GPU_MEMORY: memory of a GPU
  */
 enum mrw_cause_code {
 	MRW_CAUSE_NONE,
@@ -57,6 +62,11 @@ enum mrw_cause_code {
 	MRW_CAUSE_WRONG_ABI,
 	MRW_CAUSE_MODULE_LIMIT,
 	MRW_CAUSE_DISABLED,
+	MRW_CAUSE_MEMLOCK_USER,
+	MRW_CAUSE_HUGE_PAGES,
+	MRW_CAUSE_FILE_SPACE,
+	MRW_CAUSE_BAD_PAGE,
+	MRW_CAUSE_GPU_MEMORY,
 };
 
 /* The code is the likeliest cause, and is not proved. */

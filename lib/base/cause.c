@@ -61,6 +61,11 @@ const char *mrw_cause_name(unsigned int code)
 		[MRW_CAUSE_WRONG_ABI] = "wrong-abi",
 		[MRW_CAUSE_MODULE_LIMIT] = "module-limit",
 		[MRW_CAUSE_DISABLED] = "disabled",
+		[MRW_CAUSE_MEMLOCK_USER] = "memlock-user",
+		[MRW_CAUSE_HUGE_PAGES] = "huge-pages",
+		[MRW_CAUSE_FILE_SPACE] = "file-space",
+		[MRW_CAUSE_BAD_PAGE] = "bad-page",
+		[MRW_CAUSE_GPU_MEMORY] = "gpu-memory",
 	};
 
 	return names[code < sizeof(names) / sizeof(names[0]) ? code : MRW_CAUSE_UNKNOWN];
@@ -160,6 +165,7 @@ static bool putting_helps(const struct mrw_cause *cause)
 	switch (cause->code) {
 	case MRW_CAUSE_MEMLOCK_SOFT:
 	case MRW_CAUSE_MEMLOCK_HARD:
+	case MRW_CAUSE_MEMLOCK_USER:
 		return others <= cause->limit &&
 		       mrw_pinned_size(cause->addr, cause->len) <= cause->limit - others;
 	case MRW_CAUSE_NO_MEMORY:

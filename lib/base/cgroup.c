@@ -21,7 +21,7 @@ struct cgroup {
 	bool v1;
 	size_t top_len;
 	char dir[MRW_CGROUP_PATH_SIZE];
-	char file[MRW_CGROUP_PATH_SIZE + 32];
+	char file[MRW_CGROUP_FILE_SIZE];
 };
 
 static void start_at(struct cgroup *cgroup, const char *controllers, const char *path)
@@ -227,6 +227,38 @@ bool mrw_cgroup_rdma_quota(pid_t pid, struct mrw_rdma_quota *quota)
 		tighten_quota(&cgroup, quota, &least_room);
 	while (go_up(&cgroup));
 	return least_room != MRW_UNLIMITED;
+}
+
+/* @counter is "" for the pages in use, or "rsvd." for those that are reserved too. */
+static bool hugetlb_counter_is_full(struct cgroup *cgroup, uint64_t page_size, const char *counter,
+				    struct mrw_hugetlb_quota *quota)
+{
+	unsigned int shift = page_size >> 30 ? 30 : page_size >> 20 ? 20 : 10;
+	char name[48];
+	int len = snprintf(name, sizeof(name), "hugetlb.%u%cB.%s",
+			   (unsigned int)(page_size >> shift), "KMG"[shift / 10 - 1], counter);
+
+	snprintf(name + len, sizeof(name) - len, cgroup->v1 ? "usage_in_bytes" : "current");
+	if (!mrw_read_number(file_in(cgroup, name), "", &quota->used))
+		return false;
+	snprintf(name + len, sizeof(name) - len, cgroup->v1 ? "limit_in_bytes" : "max");
+	snprintf(quota->file, sizeof(quota->file), "%s", file_in(cgroup, name));
+	return mrw_read_number(quota->file, "", &quota->limit) &&
+	       quota->used + page_size > quota->limit;
+}
+
+bool mrw_cgroup_hugetlb_is_full(uint64_t page_size, struct mrw_hugetlb_quota *quota)
+{
+	struct cgroup cgroup;
+
+	if (!find_cgroup(&cgroup, 0, "hugetlb"))
+		return false;
+	do {
+		if (hugetlb_counter_is_full(&cgroup, page_size, "", quota) ||
+		    hugetlb_counter_is_full(&cgroup, page_size, "rsvd.", quota))
+			return true;
+	} while (go_up(&cgroup));
+	return false;
 }
 
 bool mrw_cgroups_may_be_hidden(void)

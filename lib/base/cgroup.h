@@ -8,12 +8,19 @@
 #include <mrwatch/base.h>
 
 #define MRW_CGROUP_PATH_SIZE 512
+#define MRW_CGROUP_FILE_SIZE (MRW_CGROUP_PATH_SIZE + 48)
 
 struct mrw_rdma_quota {
 	uint64_t limit;
 	uint64_t used;
 	char device[64];
-	char file[MRW_CGROUP_PATH_SIZE + 32]; /* where the limit is set */
+	char file[MRW_CGROUP_FILE_SIZE]; /* where the limit is set */
+};
+
+struct mrw_hugetlb_quota {
+	uint64_t limit;
+	uint64_t used;
+	char file[MRW_CGROUP_FILE_SIZE]; /* where the limit is set */
 };
 
 /* The folder of the process's cgroup for a controller, or else its unified one. */
@@ -27,6 +34,9 @@ uint64_t mrw_cgroup_memory_headroom(pid_t pid);
 
 /* The limit on RDMA objects that has the least room left. False if there is none. */
 bool mrw_cgroup_rdma_quota(pid_t pid, struct mrw_rdma_quota *quota);
+
+/* Whether a limit on the caller's huge pages of this size has no room for another. */
+bool mrw_cgroup_hugetlb_is_full(uint64_t page_size, struct mrw_hugetlb_quota *quota);
 
 /* Whether the caller could be under an RDMA limit that it cannot read, as in a container. */
 bool mrw_cgroups_may_be_hidden(void);

@@ -9,19 +9,14 @@
 #include "base/cgroup.h"
 #include "base/limits.h"
 #include "base/text.h"
+#include "diagnosis/faults.h"
 #include "diagnosis/mappings.h"
+#include "diagnosis/rings.h"
 
 /* A cgroup this close to its limit may have been full when the registration failed. */
 #define NEAR_QUOTA 16
 
-struct failure {
-	uint64_t addr;
-	uint64_t len;
-	bool write;
-	int error;
-};
-
-static bool explain_memlock(struct mrw_cause *cause, const struct failure *failure)
+static bool explain_memlock(struct mrw_cause *cause, const struct mrw_failure *failure)
 {
 	uint64_t need = mrw_pinned_size(failure->addr, failure->len);
 	struct mrw_memlock lock;
@@ -61,7 +56,7 @@ static bool explain_memlock(struct mrw_cause *cause, const struct failure *failu
 	return true;
 }
 
-static bool explain_map_count(struct mrw_cause *cause, const struct failure *failure)
+static bool explain_map_count(struct mrw_cause *cause, const struct mrw_failure *failure)
 {
 	uint64_t count, limit;
 
@@ -77,7 +72,7 @@ static bool explain_map_count(struct mrw_cause *cause, const struct failure *fai
 	return true;
 }
 
-static bool explain_rdma_cgroup(struct mrw_cause *cause, const struct failure *failure)
+static bool explain_rdma_cgroup(struct mrw_cause *cause, const struct mrw_failure *failure)
 {
 	struct mrw_rdma_quota quota;
 
@@ -92,7 +87,7 @@ static bool explain_rdma_cgroup(struct mrw_cause *cause, const struct failure *f
 	return true;
 }
 
-static bool explain_mappings(struct mrw_cause *cause, const struct failure *failure)
+static bool explain_mappings(struct mrw_cause *cause, const struct mrw_failure *failure)
 {
 	return mrw_explain_mappings(cause, NULL, failure->addr, failure->len, failure->write,
 				    failure->error);
@@ -108,9 +103,9 @@ static bool heap_is_exhausted(void)
 	return exhausted;
 }
 
-static void explain_no_memory(struct mrw_cause *cause, const struct failure *failure)
+static void explain_no_memory(struct mrw_cause *cause, const struct mrw_failure *failure)
 {
-	uint64_t usable = mrw_usable_memory();
+	uint64_t usable = mrw_usable_memory(), headroom = mrw_cgroup_memory_headroom(0);
 
 	if (heap_is_exhausted()) {
 		mrw_cause_set(cause, MRW_CAUSE_NO_MEMORY, ENOMEM,
@@ -122,6 +117,15 @@ static void explain_no_memory(struct mrw_cause *cause, const struct failure *fai
 			      "register less at a time",
 			      mrw_size_text(failure->len), mrw_size_text(usable));
 		cause->limit = usable;
+	} else if (failure->len > headroom) {
+		/* Pages that the range has already are not charged again, so this is no proof. */
+		mrw_cause_set(cause, MRW_CAUSE_NO_MEMORY, ENOMEM,
+			      "the memory cgroup has only %s of its %s left, probably too little "
+			      "for the pages of %s; give the job more memory, or free some",
+			      mrw_size_text(headroom), mrw_size_text(usable),
+			      mrw_size_text(failure->len));
+		cause->flags |= MRW_CAUSE_UNCERTAIN;
+		cause->limit = usable;
 	} else {
 		mrw_cause_set(cause, MRW_CAUSE_NO_MEMORY, ENOMEM,
 			      "no limit of this process forbids registering %s, so the kernel or "
@@ -132,19 +136,18 @@ static void explain_no_memory(struct mrw_cause *cause, const struct failure *fai
 	}
 }
 
-static void explain_unknown(struct mrw_cause *cause, const struct failure *failure)
+static void explain_unknown(struct mrw_cause *cause, const struct mrw_failure *failure)
 {
 	mrw_cause_set(cause, MRW_CAUSE_UNKNOWN, failure->error,
 		      "registering %s at %#" PRIx64
 		      " failed (%s) for no reason that can be seen; %s",
 		      mrw_size_text(failure->len), failure->addr, mrw_error_text(failure->error),
-		      failure->error == EFAULT ? "perhaps the range has been mapped again since, "
-						 "or its huge pages or file space ran out" :
+		      failure->error == EFAULT ? "perhaps the range has been mapped again since" :
 						 "see the kernel log and 'mrwatch doctor'");
 	cause->flags |= MRW_CAUSE_UNCERTAIN;
 }
 
-static void explain_full_device(struct mrw_cause *cause, const struct failure *failure)
+static void explain_full_device(struct mrw_cause *cause, const struct mrw_failure *failure)
 {
 	bool certain = failure->error == ENOSPC;
 
@@ -156,7 +159,7 @@ static void explain_full_device(struct mrw_cause *cause, const struct failure *f
 }
 
 /* EAGAIN comes from a full RDMA cgroup, but also from mlx5 when its firmware has no room. */
-static void explain_try_again(struct mrw_cause *cause, const struct failure *failure)
+static void explain_try_again(struct mrw_cause *cause, const struct mrw_failure *failure)
 {
 	struct mrw_rdma_quota quota;
 	bool was_near = mrw_cgroup_rdma_quota(0, &quota) && quota.used + NEAR_QUOTA >= quota.limit;
@@ -177,12 +180,12 @@ static void explain_try_again(struct mrw_cause *cause, const struct failure *fai
  * Drivers differ in the errno that they give, so it only decides the order in which the limits
  * and the mappings are examined. qedr and ocrdma, for one, turn every failure to pin into EFAULT.
  */
-static void explain(struct mrw_cause *cause, const struct failure *failure)
+static void explain(struct mrw_cause *cause, const struct mrw_failure *failure)
 {
 	switch (failure->error) {
 	case ENOMEM:
 		if (!explain_memlock(cause, failure) && !explain_mappings(cause, failure) &&
-		    !explain_map_count(cause, failure))
+		    !explain_map_count(cause, failure) && !mrw_explain_rings(cause, failure))
 			explain_no_memory(cause, failure);
 		return;
 	case EAGAIN:
@@ -193,7 +196,8 @@ static void explain(struct mrw_cause *cause, const struct failure *failure)
 		explain_full_device(cause, failure);
 		return;
 	case EFAULT:
-		if (explain_mappings(cause, failure) || explain_memlock(cause, failure))
+		if (explain_mappings(cause, failure) || explain_memlock(cause, failure) ||
+		    mrw_explain_faults(cause, failure))
 			return;
 		break;
 	case EOPNOTSUPP:
@@ -214,7 +218,7 @@ static void explain(struct mrw_cause *cause, const struct failure *failure)
 int mrw_explain(const void *addr, size_t len, unsigned int flags, int error,
 		struct mrw_cause *cause)
 {
-	const struct failure failure = {
+	const struct mrw_failure failure = {
 		.addr = (uintptr_t)addr,
 		.len = len,
 		.write = flags & MRW_EXPLAIN_WRITE,

@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: MIT
+/* Reading the mappings of the calling process, from the module or from /proc. */
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "diagnosis/maps.h"
 
 static bool parse_mapping(const char *line, struct mrw_mapping *map)
@@ -94,23 +97,41 @@ int mrw_maps_next(struct mrw_maps *maps, uint64_t from, uint64_t to, struct mrw_
 	return maps->device ? ask_module(maps, from, to, map) : read_next(&maps->lines, from, map);
 }
 
-bool mrw_mapping_is_io(const struct mrw_mapping *map)
+bool mrw_next_details(struct mrw_lines *smaps, uint64_t from, struct mrw_details *details)
 {
-	bool found = false, io = map->traits & MRWATCH_TRAIT_IO;
-	struct mrw_mapping other;
-	struct mrw_lines lines;
-	const char *line;
+	const char *line, *value;
 
-	if (!map->io_unknown || !mrw_lines_open(&lines, mrw_proc_path(0, "smaps")))
-		return io;
-	while ((line = mrw_lines_next(&lines))) {
-		if (!found) {
-			found = parse_mapping(line, &other) && other.start == map->start;
-		} else if (mrw_after_key(line, "VmFlags:")) {
-			io = strstr(line, " io") || strstr(line, " pf");
-			break;
+	*details = (struct mrw_details){ .page_size = getpagesize() };
+	if (read_next(smaps, from, &details->map))
+		return false;
+	snprintf(details->name, sizeof(details->name), "%s", details->map.name);
+	details->map.name = details->name;
+
+	while ((line = mrw_lines_next(smaps))) {
+		if ((value = mrw_after_key(line, "KernelPageSize:"))) {
+			mrw_parse_size(value, &details->page_size);
+		} else if ((value = mrw_after_key(line, "ProtectionKey:"))) {
+			details->key = strtol(value, NULL, 10);
+		} else if (mrw_after_key(line, "VmFlags:")) { /* the last line of a mapping */
+			details->io = strstr(line, " io") || strstr(line, " pf");
+			details->hugetlb = strstr(line, " ht");
+			details->userfault = strstr(line, " um") || strstr(line, " ui");
+			return true;
 		}
 	}
-	mrw_lines_close(&lines);
+	return false;
+}
+
+bool mrw_mapping_is_io(const struct mrw_mapping *map)
+{
+	bool io = map->traits & MRWATCH_TRAIT_IO;
+	struct mrw_details details;
+	struct mrw_lines smaps;
+
+	if (!map->io_unknown || !mrw_lines_open(&smaps, mrw_proc_path(0, "smaps")))
+		return io;
+	if (mrw_next_details(&smaps, map->start, &details) && details.map.start == map->start)
+		io = details.io;
+	mrw_lines_close(&smaps);
 	return io;
 }

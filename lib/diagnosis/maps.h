@@ -21,6 +21,17 @@ struct mrw_mapping {
 	const char *name; /* lasts until the next mapping is read */
 };
 
+/* A mapping, with what only smaps tells of it. */
+struct mrw_details {
+	struct mrw_mapping map;
+	char name[256]; /* where map.name points */
+	uint64_t page_size;
+	int key; /* the protection key, or 0 */
+	bool io;
+	bool hugetlb;
+	bool userfault; /* a userfaultfd supplies missing pages */
+};
+
 struct mrw_maps {
 	struct mrw_device *device;
 	struct mrw_lines lines; /* with @device, only its buffer is used */
@@ -32,6 +43,9 @@ void mrw_maps_close(struct mrw_maps *maps);
 
 /* The first mapping that ends above @from. -ENOENT means that there is none below @to. */
 int mrw_maps_next(struct mrw_maps *maps, uint64_t from, uint64_t to, struct mrw_mapping *map);
+
+/* The next mapping in an open smaps that ends above @from. */
+bool mrw_next_details(struct mrw_lines *smaps, uint64_t from, struct mrw_details *details);
 
 bool mrw_mapping_is_io(const struct mrw_mapping *map);
 

@@ -62,8 +62,15 @@ static void ask_device(struct mrw_cause *cause, struct ibv_pd *pd, unsigned int 
 
 static void refine(struct mrw_cause *cause, struct ibv_pd *pd, unsigned int access)
 {
-	bool open = cause->flags & MRW_CAUSE_UNCERTAIN;
 	int error = cause->error;
+	bool open;
+
+	/* The process may have an io_uring as well, but verbs charges it alone and not its user. */
+	if (cause->code == MRW_CAUSE_MEMLOCK_USER)
+		restate(cause, MRW_CAUSE_NO_MEMORY, MRW_CAUSE_UNCERTAIN,
+			"the locked-memory limit has room, so the job, the kernel or the device "
+			"probably ran out of memory; register less at a time, and see the kernel log");
+	open = cause->flags & MRW_CAUSE_UNCERTAIN;
 
 	if (error == EINVAL && lacks_local_write(access))
 		restate(cause, MRW_CAUSE_BAD_ARGUMENT, 0,

@@ -81,14 +81,14 @@ TEST(every_code_has_a_name_in_the_manual)
 
 	snprintf(path, sizeof(path), "%s/docs/troubleshooting.md", getenv("MRW_TOP"));
 	ASSERT_EQ(0, read_text(path, manual, sizeof(manual)));
-	for (unsigned int code = 0; code <= MRW_CAUSE_DISABLED; code++) {
+	for (unsigned int code = 0; code <= MRW_CAUSE_GPU_MEMORY; code++) {
 		snprintf(row, sizeof(row), "\n| `%s` |", mrw_cause_name(code));
 		EXPECT_CONTAINS(manual, row);
 		for (unsigned int other = 0; other < code; other++) {
 			EXPECT_STRNE(mrw_cause_name(other), mrw_cause_name(code));
 		}
 	}
-	EXPECT_STREQ("unknown", mrw_cause_name(MRW_CAUSE_DISABLED + 1));
+	EXPECT_STREQ("unknown", mrw_cause_name(MRW_CAUSE_GPU_MEMORY + 1));
 	EXPECT_STREQ("unknown", mrw_cause_name(UINT32_MAX));
 }
 
