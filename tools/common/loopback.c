@@ -19,8 +19,7 @@ static int last_error(void)
 	return errno > 0 ? -errno : -EIO;
 }
 
-/* Returns the port's number, or 0. */
-static uint8_t find_active_port(struct ibv_context *context, struct ibv_port_attr *attr)
+uint8_t loopback_find_port(struct ibv_context *context, struct ibv_port_attr *attr)
 {
 	struct ibv_device_attr device;
 
@@ -46,7 +45,7 @@ struct ibv_pd *loopback_open_pd(void)
 		if (!context)
 			continue;
 		if (devices[i]->transport_type == IBV_TRANSPORT_IB &&
-		    find_active_port(context, &attr))
+		    loopback_find_port(context, &attr))
 			pd = ibv_alloc_pd(context);
 		if (!pd)
 			ibv_close_device(context);
@@ -93,7 +92,7 @@ static int find_path(struct loopback *loop)
 {
 	struct ibv_port_attr port;
 
-	loop->path.port_num = find_active_port(loop->pd->context, &port);
+	loop->path.port_num = loopback_find_port(loop->pd->context, &port);
 	if (!loop->path.port_num)
 		return -ENETDOWN;
 	loop->path.dlid = port.lid;

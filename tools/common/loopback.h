@@ -19,6 +19,9 @@ struct loopback {
 	enum ibv_mtu mtu;
 };
 
+/* The number of the device's first active port, or 0. */
+uint8_t loopback_find_port(struct ibv_context *context, struct ibv_port_attr *attr);
+
 /* On the first InfiniBand or RoCE device with an active port. NULL if there is none. */
 struct ibv_pd *loopback_open_pd(void);
 int loopback_close_pd(struct ibv_pd *pd);

@@ -27,11 +27,22 @@ static bool fits(const struct mrw_process *process, uint64_t limit, uint64_t nee
 	return process->pinned <= limit && mrw_pinned_size(0, need) <= limit - process->pinned;
 }
 
+/* Each device pins a buffer for itself, and each time it counts against the limit in full. */
+static uint64_t total_need(const struct doctor *doctor)
+{
+	uint64_t total;
+
+	if (doctor->need == MRW_UNLIMITED ||
+	    __builtin_mul_overflow(mrw_pinned_size(0, doctor->need), doctor->devices, &total))
+		return MRW_UNLIMITED;
+	return total;
+}
+
 static enum status judge(const struct doctor *doctor, uint64_t limit)
 {
 	if (doctor->exempt)
 		return STATUS_OK;
-	if (!fits(doctor->chain, limit, doctor->need ?: DEFAULT_NEED))
+	if (!fits(doctor->chain, limit, total_need(doctor) ?: DEFAULT_NEED))
 		return STATUS_FAIL;
 	/* A cache's default budget is a quarter of the memory, unless the limit is lower. */
 	return !doctor->need && limit < doctor->usable_memory / 4 ? STATUS_WARN : STATUS_OK;
@@ -43,7 +54,8 @@ static enum status check_memlock(struct doctor *doctor)
 	enum status status = judge(doctor, process->soft);
 	bool soft_only = judge(doctor, process->hard) < status;
 	const char *code = "enough", *verdict = "";
-	char requested[64] = "";
+	bool multiplied = doctor->devices > 1 && doctor->need != MRW_UNLIMITED;
+	char requested[128] = "";
 
 	if (status == STATUS_FAIL)
 		verdict = soft_only ? ": the soft limit is too low" : ": the hard limit is too low";
@@ -54,7 +66,12 @@ static enum status check_memlock(struct doctor *doctor)
 		verdict = ": large transfers will fail or go uncached";
 	if (status != STATUS_OK)
 		code = soft_only ? "soft-limit" : "hard-limit";
-	if (doctor->need)
+	if (multiplied)
+		snprintf(requested, sizeof(requested),
+			 ", requested %s, which on %u devices takes %s",
+			 mrw_size_text(doctor->need), doctor->devices,
+			 mrw_size_text(total_need(doctor)));
+	else if (doctor->need)
 		snprintf(requested, sizeof(requested), ", requested %s",
 			 mrw_size_text(doctor->need));
 
@@ -65,6 +82,8 @@ static enum status check_memlock(struct doctor *doctor)
 	report_number(&doctor->report, "hard", process->hard);
 	report_number(&doctor->report, "pinned", process->pinned);
 	report_number(&doctor->report, "requested", doctor->need);
+	if (multiplied)
+		report_number(&doctor->report, "devices", doctor->devices);
 	if (status == STATUS_OK)
 		return status;
 
@@ -289,6 +308,7 @@ void check_limits(struct doctor *doctor)
 	doctor->exempt = process->cap_effective & IPC_LOCK &&
 			 mrw_in_initial_user_namespace(process->thread);
 	doctor->usable_memory = mrw_usable_memory_of(process->thread);
+	doctor->devices = (doctor->need ? count_active_devices(doctor) : 0) ?: 1;
 
 	limit_is_low = check_memlock(doctor) != STATUS_OK;
 	check_limits_conf(doctor, limit_is_low);

@@ -10,9 +10,17 @@
 #include "base/cause.h"
 #include "common/util.h"
 #include "doctor.h"
+#include "iwarp.h"
 #include "trial.h"
 
-#define CONNECTION_MANAGER "/dev/infiniband/rdma_cm"
+#define NODE_PATH_SIZE (sizeof("/dev/infiniband/") + IBV_SYSFS_NAME_MAX)
+
+#define node_of(device) format_node(device, (char[NODE_PATH_SIZE]){ 0 })
+static const char *format_node(const struct ibv_device *device, char *path)
+{
+	snprintf(path, NODE_PATH_SIZE, "/dev/infiniband/%s", device->dev_name);
+	return path;
+}
 
 static void report_no_devices(struct report *report)
 {
@@ -38,9 +46,17 @@ static void report_no_devices(struct report *report)
 	}
 }
 
-static void report_unusable(struct report *report, struct ibv_device *device, const char *step,
+static void report_all_unseen(struct doctor *doctor)
+{
+	report_add(&doctor->report, STATUS_FAIL, "rdma", "no-node",
+		   "the node has an RDMA device, but the process sees none in /dev/infiniband");
+	view_fix_node(&doctor->view, &doctor->report, "/dev/infiniband", ENOENT);
+}
+
+static void report_unusable(struct doctor *doctor, struct ibv_device *device, const char *step,
 			    int error)
 {
+	struct report *report = &doctor->report;
 	const char *name = ibv_get_device_name(device);
 	bool denied = error == EACCES || error == EPERM;
 
@@ -48,10 +64,7 @@ static void report_unusable(struct report *report, struct ibv_device *device, co
 		   "%s: cannot %s (%s)", name, step, mrw_error_text(error));
 	report_string(report, "device", name);
 	if (denied)
-		report_fix(report,
-			   "Give this user read and write access to /dev/infiniband/%s, "
-			   "as the udev rules of rdma-core do.",
-			   device->dev_name);
+		view_fix_node(&doctor->view, report, node_of(device), error);
 	else if (error == EAGAIN)
 		report_fix(report, "Raise hca_handle and hca_object in the cgroup's rdma.max.");
 	else
@@ -114,14 +127,32 @@ static bool check_port(struct report *report, struct ibv_context *context, int n
 }
 
 /* Without access to the node, libibverbs searches for another and returns that errno. */
-static struct ibv_context *open_device(struct ibv_device *device)
+static struct ibv_context *open_device(const struct doctor *doctor, struct ibv_device *device)
 {
-	char path[sizeof("/dev/infiniband/") + sizeof(device->dev_name)];
-
-	snprintf(path, sizeof(path), "/dev/infiniband/%s", device->dev_name);
-	if (faccessat(AT_FDCWD, path, R_OK | W_OK, AT_EACCESS) && errno != ENOENT)
+	errno = view_access(&doctor->view, node_of(device), R_OK | W_OK);
+	if (errno && (errno != ENOENT || doctor->view.foreign))
 		return NULL;
 	return ibv_open_device(device);
+}
+
+unsigned int count_active_devices(const struct doctor *doctor)
+{
+	struct ibv_device **devices = ibv_get_device_list(NULL);
+	unsigned int count = 0;
+
+	if (!devices)
+		return 0;
+	for (struct ibv_device **device = devices; *device; device++) {
+		struct ibv_context *context = open_device(doctor, *device);
+		struct ibv_port_attr port;
+
+		if (!context)
+			continue;
+		count += loopback_find_port(context, &port) != 0;
+		ibv_close_device(context);
+	}
+	ibv_free_device_list(devices);
+	return count;
 }
 
 static void try_device(struct doctor *doctor, struct ibv_context *context, bool active,
@@ -132,14 +163,14 @@ static void try_device(struct doctor *doctor, struct ibv_context *context, bool 
 	bool usable;
 
 	if (!pd) {
-		report_unusable(&doctor->report, context->device, "make a protection domain",
-				errno);
+		report_unusable(doctor, context->device, "make a protection domain", errno);
 		return;
 	}
 	usable = try_registration(doctor, pd, &access);
 	usable = active && try_queues(doctor, pd) && usable;
-	/* iWARP connects queue pairs only through the connection manager. */
-	if (doctor->verify && usable && context->device->transport_type != IBV_TRANSPORT_IWARP) {
+	survey->tried++;
+	survey->take_dmabuf += takes_dmabuf(pd);
+	if (doctor->verify && usable) {
 		verify_device(doctor, pd, access);
 		survey->verified++;
 	}
@@ -148,19 +179,28 @@ static void try_device(struct doctor *doctor, struct ibv_context *context, bool 
 
 static void check_device(struct doctor *doctor, struct ibv_device *device, struct survey *survey)
 {
-	struct ibv_context *context = open_device(device);
+	struct ibv_context *context = open_device(doctor, device);
 	struct ibv_device_attr attr;
 	bool active = false;
 	int err;
 
+	/* A container is often given only some of the node's devices. */
+	if (!context && errno == ENOENT && doctor->view.foreign) {
+		report_add(&doctor->report, STATUS_NOTE, "rdma", "unseen",
+			   "the process does not see %s, the node of %s", node_of(device),
+			   ibv_get_device_name(device));
+		report_string(&doctor->report, "device", ibv_get_device_name(device));
+		return;
+	}
+	survey->devices++;
 	if (!context) {
-		report_unusable(&doctor->report, device, "open it", errno);
+		report_unusable(doctor, device, "open it", errno);
 		survey->unopened++;
 		return;
 	}
 	err = ibv_query_device(context, &attr);
 	if (err) {
-		report_unusable(&doctor->report, device, "query it", err);
+		report_unusable(doctor, device, "query it", err);
 		survey->unopened++;
 	} else {
 		for (int port = 1; port <= attr.phys_port_cnt; port++)
@@ -170,13 +210,24 @@ static void check_device(struct doctor *doctor, struct ibv_device *device, struc
 	ibv_close_device(context);
 }
 
-static void check_connection_manager(struct report *report)
+static int try_to_open(const char *path)
 {
-	int fd = open(CONNECTION_MANAGER, O_RDWR | O_CLOEXEC | O_NOCTTY), error = errno;
-	bool denied = error == EACCES || error == EPERM;
+	int fd = open(path, O_RDWR | O_CLOEXEC | O_NOCTTY);
 
-	if (fd >= 0) {
-		close(fd);
+	if (fd < 0)
+		return errno;
+	close(fd);
+	return 0;
+}
+
+static void check_connection_manager(struct doctor *doctor)
+{
+	int error = view_access(&doctor->view, CONNECTION_MANAGER, R_OK | W_OK) ?:
+			    try_to_open(CONNECTION_MANAGER);
+	bool denied = error == EACCES || error == EPERM;
+	struct report *report = &doctor->report;
+
+	if (!error) {
 		report_add(report, STATUS_OK, "rdma-cm", "works", CONNECTION_MANAGER " opens");
 		return;
 	}
@@ -184,11 +235,8 @@ static void check_connection_manager(struct report *report)
 		   CONNECTION_MANAGER " cannot be opened (%s), so libfabric finds no verbs "
 				      "provider, and an MPI job over it cannot start",
 		   mrw_error_text(error));
-	if (denied) {
-		report_fix(report, "Give this user read and write access to it, as the udev rules "
-				   "of rdma-core do.");
-	} else if (any_file("/sys/class/misc/rdma_cm")) {
-		report_fix(report, "Pass it into the container (--device " CONNECTION_MANAGER ").");
+	if (denied || any_file("/sys/class/misc/rdma_cm")) {
+		view_fix_node(&doctor->view, report, CONNECTION_MANAGER, denied ? error : ENOENT);
 	} else {
 		report_fix(report, "As root:");
 		report_fix_line(report, "modprobe rdma_ucm");
@@ -216,20 +264,23 @@ void check_rdma(struct doctor *doctor)
 	struct ibv_device **devices = ibv_get_device_list(&count);
 
 	imitate_process(doctor);
-	for (int i = 0; devices && i < count; i++, survey.devices++)
+	for (int i = 0; devices && i < count; i++)
 		check_device(doctor, devices[i], &survey);
-	check_slingshot(&doctor->report, &survey);
+	check_slingshot(doctor, &survey);
 
 	if (survey.devices)
 		judge_ports(&doctor->report, &survey);
+	else if (count > 0)
+		report_all_unseen(doctor);
 	else
 		report_no_devices(&doctor->report);
 	if (survey.uses_manager)
-		check_connection_manager(&doctor->report);
+		check_connection_manager(doctor);
+	if (survey.tried)
+		check_gpus(&doctor->report, &survey);
 	if (doctor->verify && !survey.verified)
-		report_add(
-			&doctor->report, STATUS_FAIL, "verify", "not-run",
-			"--verify needs an InfiniBand, RoCE or EFA device that passes the checks above");
+		report_add(&doctor->report, STATUS_FAIL, "verify", "not-run",
+			   "--verify needs a verbs device that passes the checks above");
 	if (devices)
 		ibv_free_device_list(devices);
 }

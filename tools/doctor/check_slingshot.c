@@ -14,21 +14,20 @@
 
 #define USER_DEVICES "/sys/class/cxi_user/"
 
-static void check_device(struct report *report, const char *name, struct survey *survey)
+static void check_device(struct doctor *doctor, const char *name, struct survey *survey)
 {
+	struct report *report = &doctor->report;
 	char path[PATH_MAX], link[16];
+	int error;
 	bool up;
 
 	snprintf(path, sizeof(path), "/dev/%s", name);
-	if (eaccess(path, R_OK | W_OK)) {
-		bool missing = errno == ENOENT;
-
-		report_add(report, STATUS_FAIL, "rdma", missing ? "no-node" : "no-permission",
-			   "%s cannot be opened (%s)", path, mrw_error_text(errno));
-		if (missing)
-			report_fix(report, "Pass it into the container (--device %s).", path);
-		else
-			report_fix(report, "Give this user read and write access to it.");
+	error = view_access(&doctor->view, path, R_OK | W_OK);
+	if (error) {
+		report_add(report, STATUS_FAIL, "rdma",
+			   error == ENOENT ? "no-node" : "no-permission",
+			   "%s cannot be opened (%s)", path, mrw_error_text(error));
+		view_fix_node(&doctor->view, report, path, error);
 		report_string(report, "device", name);
 		survey->unopened++;
 		return;
@@ -45,13 +44,14 @@ static void check_device(struct report *report, const char *name, struct survey 
 	survey->active += up;
 }
 
-void check_slingshot(struct report *report, struct survey *survey)
+void check_slingshot(struct doctor *doctor, struct survey *survey)
 {
+	struct report *report = &doctor->report;
 	glob_t found;
 
 	if (!glob(USER_DEVICES "cxi*", 0, NULL, &found)) {
 		for (size_t i = 0; i < found.gl_pathc; i++)
-			check_device(report, found.gl_pathv[i] + strlen(USER_DEVICES), survey);
+			check_device(doctor, found.gl_pathv[i] + strlen(USER_DEVICES), survey);
 		survey->devices += found.gl_pathc;
 		globfree(&found);
 	} else if (any_file("/sys/class/cxi/cxi*")) {

@@ -1,9 +1,13 @@
 // SPDX-License-Identifier: MIT
 /* mrwatch doctor: can this process register memory and cache it, and if not, why? */
+#include <errno.h>
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
+
+#include <linux/mrwatch.h>
 
 #include "base/cause.h"
 #include "base/text.h"
@@ -19,8 +23,9 @@ static const char help[] =
 	"to start, and says how to fix them.\n"
 	"Run it the way that jobs run, since limits are inherited.\n"
 	"\n"
-	"  --pid N             examine the limits of process N, not this one's\n"
-	"  --need SIZE         fail unless SIZE more can be registered (512M, 4GiB, unlimited)\n"
+	"  --pid N             examine process N: its limits, devices and variables\n"
+	"  --need SIZE         fail unless SIZE more can be registered on each device\n"
+	"                      (512M, 4GiB, unlimited)\n"
 	"  --verify            move bytes on each device to prove that no key goes stale, and\n"
 	"                      time a hit and a miss\n"
 	"  --limits-conf FILE  read FILE in place of limits.conf and limits.d\n"
@@ -123,6 +128,35 @@ static void check_settings(struct doctor *doctor)
 	}
 }
 
+/*
+ * Another process chooses its MRWATCH_DEVICE, and root must not open just any path for it. So its
+ * path is only looked up in its view, and the trial is made on the module's usual node.
+ */
+static void check_module_in_view(struct doctor *doctor)
+{
+	const char *path = doctor->settings.device;
+	struct report *report = &doctor->report;
+	int error = 0;
+
+	if (doctor->view.foreign) {
+		if (!access(MRWATCH_DEVICE_PATH, F_OK))
+			error = view_access(&doctor->view, path, R_OK | W_OK);
+		doctor->settings.device = MRWATCH_DEVICE_PATH;
+		unsetenv("MRWATCH_DEVICE");
+	}
+	if (!error) {
+		check_module(doctor);
+		return;
+	}
+	report_add(report, STATUS_FAIL, "module", error == ENOENT ? "no-device" : "no-permission",
+		   "the module is loaded, but the process cannot open %s (%s)", path,
+		   mrw_error_text(error));
+	if (strcmp(path, MRWATCH_DEVICE_PATH) != 0)
+		report_fix(report, "Correct its MRWATCH_DEVICE, or unset it.");
+	else
+		view_fix_node(&doctor->view, report, path, error);
+}
+
 static void print_json(const struct doctor *doctor)
 {
 	json_open(NULL, '{');
@@ -203,8 +237,10 @@ static int examine(struct doctor *doctor, const struct options *options)
 	uname(&doctor->node);
 	mrw_make_plain(doctor->node.nodename);
 
+	if (pid != mrw_own_pid())
+		view_open(&doctor->view, doctor->chain, &doctor->report);
 	check_settings(doctor);
-	check_module(doctor);
+	check_module_in_view(doctor);
 	check_limits(doctor);
 	check_job(doctor);
 	check_rdma(doctor);
@@ -233,6 +269,7 @@ int cmd_doctor(int argc, char **argv)
 	doctor.need = options.need;
 	doctor.verify = options.verify;
 	status = examine(&doctor, &options);
+	view_close(&doctor.view);
 	limits_conf_free(&doctor.conf);
 	report_free(&doctor.report);
 	free(doctor.chain);

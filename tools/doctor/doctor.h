@@ -9,6 +9,7 @@
 #include "base/settings.h"
 #include "limits_conf.h"
 #include "report.h"
+#include "view.h"
 
 /* Stands in for --need. Under a lower limit not even a job's queues fit. */
 #define DEFAULT_NEED (1ULL << 20)
@@ -22,10 +23,12 @@ struct doctor {
 	struct mrw_process *chain;
 	size_t chain_length;
 	struct limits_conf conf;
+	struct view view;
 
 	/* From check_settings(). */
 	struct mrw_settings settings;
 	/* From check_limits(). */
+	unsigned int devices; /* on each of which --need is registered; at least 1 */
 	bool exempt;
 	uint64_t usable_memory;
 	struct mrw_process origin; /* of a limit that is too low; else its pid is 0 */
@@ -37,6 +40,8 @@ struct survey {
 	unsigned int unopened; /* devices whose ports could not be seen */
 	unsigned int active; /* ports */
 	unsigned int unaddressed; /* active RoCE ports that have no IP address */
+	unsigned int tried; /* devices on which a registration was tried */
+	unsigned int take_dmabuf; /* those of them that can register a dma-buf */
 	unsigned int verified; /* devices that --verify was run on */
 	bool uses_manager; /* an active port is InfiniBand, RoCE or iWARP, and not EFA */
 };
@@ -51,6 +56,9 @@ void check_origin(struct doctor *doctor, enum status status, bool soft_only);
 void check_job(struct doctor *doctor);
 /* Must come last: its trials take on the limit and the capability of the process. */
 void check_rdma(struct doctor *doctor);
-void check_slingshot(struct report *report, struct survey *survey);
+/* The verbs devices that the process can open, and that have an active port. */
+unsigned int count_active_devices(const struct doctor *doctor);
+void check_slingshot(struct doctor *doctor, struct survey *survey);
+void check_gpus(struct report *report, const struct survey *survey);
 
 #endif /* TOOLS_DOCTOR_H */

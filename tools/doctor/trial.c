@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* What doctor tries on each RDMA device: a registration, queues, and a dma-buf. */
 #include <errno.h>
 #include <linux/capability.h>
 #include <sys/mman.h>
@@ -138,4 +139,16 @@ bool try_queues(struct doctor *doctor, struct ibv_pd *pd)
 	report_string(report, "device", name);
 	loopback_close(&loop);
 	return !err;
+}
+
+/* Weak, and declared here, because rdma-core has it only from release 34. */
+struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova,
+				 int fd, int access) __attribute__((weak));
+
+/* Only a driver that takes dma-bufs gets as far as looking at the descriptor. */
+bool takes_dmabuf(struct ibv_pd *pd)
+{
+	return ibv_reg_dmabuf_mr &&
+	       !ibv_reg_dmabuf_mr(pd, 0, getpagesize(), 0, -1, IBV_ACCESS_LOCAL_WRITE) &&
+	       errno == EBADF;
 }

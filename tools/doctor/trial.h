@@ -13,6 +13,7 @@ void imitate_process(const struct doctor *doctor);
 /* True if it worked. @access receives the widest access that the device grants. */
 bool try_registration(struct doctor *doctor, struct ibv_pd *pd, unsigned int *access);
 bool try_queues(struct doctor *doctor, struct ibv_pd *pd);
+bool takes_dmabuf(struct ibv_pd *pd);
 
 /* Changes mappings under a cache, moves bytes to see that its keys follow, and times it. */
 void verify_device(struct doctor *doctor, struct ibv_pd *pd, unsigned int access);

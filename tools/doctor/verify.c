@@ -22,6 +22,7 @@
 #include "common/loopback.h"
 #include "common/util.h"
 #include "changes.h"
+#include "iwarp.h"
 #include "trial.h"
 
 #define PROBE_BYTES 64
@@ -32,6 +33,7 @@ struct rig {
 	struct ibv_pd *pd;
 	unsigned int access;
 	struct loopback loop;
+	int connection; /* from iwarp_connect(), or negative */
 	struct mrw_cache *cache;
 	struct buffer staging; /* the other end of each transfer */
 	struct ibv_mr *staging_mr;
@@ -237,10 +239,18 @@ static bool report_costs(struct rig *rig, struct report *report, const char *nam
 	return true;
 }
 
+static int connect_loopback(struct rig *rig)
+{
+	if (rig->pd->context->device->transport_type != IBV_TRANSPORT_IWARP)
+		return loopback_connect(&rig->loop);
+	rig->connection = iwarp_connect(&rig->loop);
+	return rig->connection < 0 ? rig->connection : 0;
+}
+
 static bool rig_open(struct rig *rig)
 {
 	struct mrw_cache_opts opts = { .size = sizeof(opts), .flags = MRW_CACHE_STRICT };
-	int err = loopback_open(&rig->loop, rig->pd);
+	int err = loopback_create(&rig->loop, rig->pd) ?: connect_loopback(rig);
 	struct buffer staging;
 
 	if (err)
@@ -256,6 +266,8 @@ static bool rig_open(struct rig *rig)
 
 static void rig_close(struct rig *rig)
 {
+	if (rig->connection >= 0)
+		close(rig->connection);
 	loopback_close(&rig->loop);
 	if (rig->cache)
 		mrw_cache_destroy(rig->cache);
@@ -312,7 +324,7 @@ static void report_verdict_of(struct doctor *doctor, const struct rig *rig,
 void verify_device(struct doctor *doctor, struct ibv_pd *pd, unsigned int access)
 {
 	const char *name = ibv_get_device_name(pd->context->device);
-	struct rig rig = { .pd = pd, .access = access };
+	struct rig rig = { .pd = pd, .access = access, .connection = -1 };
 	struct outcome outcome = { 0 };
 	bool going = rig_open(&rig);
 

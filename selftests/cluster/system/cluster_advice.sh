@@ -54,4 +54,16 @@ check doctor_names_the_line says "Change the value at /etc/security/limits.conf:
 	'!LimitMEMLOCK' -- "${JOB[@]}" mrwatch doctor
 sed -i 1s/64/unlimited/ /etc/security/limits.conf
 check job_runs_without_a_restart says '2 hits, 2 misses' 'status 0' -- program
+
+# examine SETTING: doctor on a service that has it.
+examine() {
+	printf '[Service]\nType=exec\nExecStart=sleep 1000\nLimitMEMLOCK=infinity\n%s\n' "$1" >$UNITS/train.service
+	systemctl daemon-reload && systemctl restart train
+	mrwatch doctor --pid "$(systemctl show -P MainPID train)"
+}
+
+check private_devices says 'FAIL  rdma' 'For train.service, set PrivateDevices=no' -- examine PrivateDevices=yes
+check that_fix_works says 'ok    view' 'status 0' -- examine PrivateDevices=no
+check closed_device_policy says 'FAIL  rdma' "'DeviceAllow=/dev/infiniband/uverbs0 rw'" -- examine DevicePolicy=closed
+check that_fix_works_too says 'ok    rdma' -- examine $'DevicePolicy=closed\nDeviceAllow=/dev/infiniband/uverbs0 rw'
 finish

@@ -31,3 +31,10 @@ struct ibv_qp *ibv_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
 	errno = EOPNOTSUPP;
 	return NULL;
 }
+
+struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova,
+				 int fd, int access)
+{
+	errno = fd < 0 ? EBADF : EINVAL;
+	return NULL;
+}

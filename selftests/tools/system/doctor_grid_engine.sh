@@ -35,7 +35,7 @@ start_grid_engine() {
 	sed -i 's/^load_report_time .*/load_report_time 00:00:02/' /usr/share/gridengine/default-configuration
 	/usr/share/gridengine/scripts/init_cluster $SGE_ROOT default $SPOOL/spooldb root
 	sge_qmaster
-	qconf -as guest
+	until qconf -as guest; do sleep 1; done
 	qconf -ssconf | sed -E 's/^(schedule_interval) .*/\1 0:0:1/' >scheduler && qconf -Msconf scheduler
 	qconf -sq | sed -E 's/^(qname) .*/\1 all.q/; s/^(hostlist) .*/\1 guest/; s/^(slots) .*/\1 4/
 		s/^(load_thresholds|pe_list) .*/\1 NONE/' >queue && qconf -Aq queue
@@ -74,8 +74,8 @@ await_limit() {
 }
 
 (set -e && start_grid_engine "$1") &>setup.log
-check grid_engine_runs_a_job says 64 'status 0' -- eval "cat setup.log >&2; job /bin/sh -c 'ulimit -l'"
-[ $tap_status = 0 ] || finish
+check grid_engine_runs_a_job ends 0 64 job /bin/sh -c 'ulimit -l'
+[ $tap_status = 0 ] || { sed 's/^/# /' setup.log && finish; }
 submit -o /dev/null /bin/sleep 1000 >/dev/null
 
 check job_fails_and_its_line_has_the_fix says 'comes from sge_execd' \
