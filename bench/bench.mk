@@ -25,6 +25,9 @@ $(O)/bench/ucx: WORKER_LIBS := $(if $(PEERS:/usr=),-L$(PEERS)/lib -Xlinker -rpat
 $(O)/bench/posts: $(call objects,bench/posts.c tools/common/loopback.c)
 	$(call link,$(VERBS_LIBS))
 
+$(O)/bench/io_uring: $(call objects,bench/io_uring.c) $(O)/lib/libmrwatch.so
+	$(call link,$(BUILD_RPATH) -luring)
+
 $(O)/bench/peers: FORCE
 	@mkdir -p $(@D); echo '$(PEERS)' | cmp -s - $@ || echo '$(PEERS)' >$@
 

@@ -16,6 +16,9 @@ int newest = IBV_ACCESS_RELAXED_ORDERING;
 #elif defined(PROBE_FORK_STATUS)
 #include <infiniband/verbs.h>
 int status = IBV_FORK_UNNEEDED;
+#elif defined(PROBE_URING)
+#include <liburing.h>
+int (*sparse)(struct io_uring *, unsigned int) = io_uring_register_buffers_sparse;
 #elif defined(PROBE_URCU)
 #include <urcu/list.h>
 #endif
