@@ -117,6 +117,8 @@ static void explain_no_memory(struct mrw_cause *cause, const struct mrw_failure 
 			      "register less at a time",
 			      mrw_size_text(failure->len), mrw_size_text(usable));
 		cause->limit = usable;
+	} else if (mrw_explain_rings(cause, failure)) {
+		return;
 	} else if (failure->len > headroom) {
 		/* Pages that the range has already are not charged again, so this is no proof. */
 		mrw_cause_set(cause, MRW_CAUSE_NO_MEMORY, ENOMEM,
@@ -185,7 +187,7 @@ static void explain(struct mrw_cause *cause, const struct mrw_failure *failure)
 	switch (failure->error) {
 	case ENOMEM:
 		if (!explain_memlock(cause, failure) && !explain_mappings(cause, failure) &&
-		    !explain_map_count(cause, failure) && !mrw_explain_rings(cause, failure))
+		    !explain_map_count(cause, failure))
 			explain_no_memory(cause, failure);
 		return;
 	case EAGAIN:

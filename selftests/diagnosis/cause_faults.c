@@ -14,6 +14,7 @@
 
 #include "support/forbid.h"
 #include "support/job.h"
+#include "support/kernel.h"
 
 #define HUGE_PAGE (2 * MIB)
 #define POOL "/sys/kernel/mm/hugepages/hugepages-2048kB/nr_hugepages"
@@ -144,6 +145,19 @@ TEST_F(fault, full_tmpfs)
 	EXPECT_EQ(0, touch(self->rig.cache, addr, 4 * MIB));
 }
 
+TEST_F(fault, full_disk)
+{
+	int fd = open(getenv("MRW_SCRATCH"), O_TMPFILE | O_RDWR, 0600);
+	int filler = open(getenv("MRW_SCRATCH"), O_TMPFILE | O_RDWR, 0600);
+	char *addr = map(16 * MIB, MAP_SHARED, fd);
+
+	ASSERT_EQ(0, ftruncate(fd, 16 * MIB));
+	ASSERT_EQ(-1, fallocate(filler, 0, 0, 1024 * 1024 * MIB));
+	ASSERT_EQ(ENOSPC, errno);
+	/* From Linux 6.5 such a mapping is refused before any page is looked at. */
+	EXPECT_FAULT(kernel_at_least(6, 5) ? "shared-file" : "file-space", addr, 16 * MIB, 0);
+}
+
 TEST_F(fault, beyond_the_end_of_a_nameless_file)
 {
 	int fd = memfd_create("short", 0);
@@ -162,6 +176,8 @@ TEST_F(fault, memory_error)
 {
 	char *addr = map(4 * PAGE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
 
+	if (!getenv("MRW_KERNEL"))
+		SKIP(return, "needs a machine that can spare a page");
 	memset(addr, 1, 4 * PAGE);
 	/* Newer kernels signal the injection itself. Explaining must raise no second signal. */
 	signal(SIGBUS, survive);

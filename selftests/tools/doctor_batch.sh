@@ -9,7 +9,7 @@ LINEAGE=$(dirname "$0")/helpers/lineage
 CGROUP=/sys/fs/cgroup/system.slice
 UNIT=snap.slurm.slurmd.service
 for folder in /etc/{security,pam.d,systemd} /var/spool /run; do
-	mount -t tmpfs tmpfs $folder
+	mount -t tmpfs tmpfs "$folder"
 done
 
 below() {
@@ -64,8 +64,8 @@ check slurm_line says "LimitMEMLOCK=infinity for $UNIT" "follow 'mrwatch doctor'
 check slurm_in_another_unit says "/etc/systemd/system/$UNIT.d/" '!systemctl restart' \
 	'only with UsePAM=1 in slurm.conf' '!does not reach' 'locked memory unlimited unlimited' \
 	-- follow_advice slurmstepd=64
-check drop_in_is_read_last ends 0 '*LimitMEMLOCK=infinity' bash -c \
-	'cat /etc/systemd/system/*.d/"$(basename -a /{etc,run}/systemd/system/*.d/* | LC_ALL=C sort | tail -n 1)"'
+last=$(basename -a /{etc,run}/systemd/system/*.d/* | LC_ALL=C sort | tail -n 1)
+check drop_in_is_read_last grep -x LimitMEMLOCK=infinity "/etc/systemd/system/$UNIT.d/$last"
 
 # slurmd has no limit now, so PAM gave slurmstepd the one that it has.
 echo '* - memlock 64' >/etc/security/limits.conf

@@ -190,7 +190,7 @@ void check_gpus(struct report *report, const struct survey *survey)
 			report_driverless(report, &gpus[i]);
 			continue;
 		}
-		if (gpus[i].vendor != checked)
+		if (!checked || gpus[i].vendor != checked)
 			check_ways(report, gpus[i].vendor, survey);
 		checked = gpus[i].vendor;
 		check_bar(report, &gpus[i]);

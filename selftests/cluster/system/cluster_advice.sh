@@ -57,7 +57,7 @@ check job_runs_without_a_restart says '2 hits, 2 misses' 'status 0' -- program
 
 # examine SETTING: doctor on a service that has it.
 examine() {
-	printf '[Service]\nType=exec\nExecStart=sleep 1000\nLimitMEMLOCK=infinity\n%s\n' "$1" >$UNITS/train.service
+	printf '[Service]\nType=exec\nExecStart=sleep 1000\nLimitMEMLOCK=infinity\n%s\n' "$1" >"$UNITS/train.service"
 	systemctl daemon-reload && systemctl restart train
 	mrwatch doctor --pid "$(systemctl show -P MainPID train)"
 }

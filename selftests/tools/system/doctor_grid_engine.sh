@@ -20,7 +20,9 @@ mkdir -m 1777 /run/jobs && cd /run/jobs || exit
 
 # set_params HOST VALUE
 set_params() {
-	{ qconf -sconf "$1" | grep -v ^execd_params && echo "execd_params $2"; } >"$1" && qconf -Mconf "$1"
+	local others
+	others=$(qconf -sconf "$1" | grep -v ^execd_params)
+	printf '%s\nexecd_params %s\n' "$others" "$2" >"$1" && qconf -Mconf "$1"
 }
 
 start_grid_engine() {
@@ -40,6 +42,7 @@ start_grid_engine() {
 	qconf -sq | sed -E 's/^(qname) .*/\1 all.q/; s/^(hostlist) .*/\1 guest/; s/^(slots) .*/\1 4/
 		s/^(load_thresholds|pe_list) .*/\1 NONE/' >queue && qconf -Aq queue
 	set_params global 'KEEP_ACTIVE=false,NOTIFY_KILL=none'
+	echo 'mailer /bin/true' >guest && qconf -Aconf guest
 	prlimit --memlock=65536 sge_execd
 }
 
@@ -53,7 +56,7 @@ job() {
 	rm -f output
 	submit -sync y -o output "$@" >/dev/null || status=$?
 	cat output
-	return $status
+	return "$status"
 }
 
 program() {
@@ -67,7 +70,7 @@ follow_advice() {
 
 # await_limit KIB: until sge_execd has read a change.
 await_limit() {
-	for _ in {1..20}; do
+	for _ in {1..10}; do
 		[ "$(job /bin/sh -c 'ulimit -l')" != "$1" ] || return 0
 	done
 	return 1
@@ -85,8 +88,7 @@ check it_reaches_the_node await_limit unlimited
 check job_then_runs says '2 hits, 2 misses' 'status 0' -- program
 check other_parameters_stay says 'KEEP_ACTIVE=false,NOTIFY_KILL=none' -- qconf -sconf
 
-echo 'execd_params S_MEMORYLOCKED=32K,H_MEMORYLOCKED=128K,KEEP_ACTIVE=false' >guest
-qconf -Aconf guest &>/dev/null
+set_params guest S_MEMORYLOCKED=32K,H_MEMORYLOCKED=128K,KEEP_ACTIVE=false 2>&1 | sed 's/^/# /'
 check a_host_has_a_low_setting_of_its_own await_limit 32
 check job_fails_again says 'comes from sge_shepherd' 'H_MEMORYLOCKED=infinity' '!status 0' -- program
 check same_fix_can_be_pasted follow_advice

@@ -5,16 +5,17 @@
 if [ -z "${MRW_KERNEL-}" ]; then
 	. "$MRW_TOP/selftests/support/node.sh"
 	kernel=$("$TOP/run" kernel 6.12)
-	cp "${MRW_LINUX_SOURCE:-$CACHE/linux-source}"/drivers/infiniband/sw/siw/* "$work"
+	cp "${MRW_LINUX_SOURCE:-$CACHE/linux-source}"/{drivers/infiniband/sw/siw/*,lib/libcrc32c.c} "$work"
+	echo 'obj-m += libcrc32c.o' >>"$work/Makefile"
 	quietly make -j"$JOBS" -C "$kernel" M="$work" CONFIG_RDMA_SIW=m CONFIG_DEBUG_INFO_BTF_MODULES= modules
-	"$TOP/run" vm --no-build --both-builds --timeout 300 -- "$(realpath "$0")" "$work/siw.ko"
+	"$TOP/run" vm --no-build --both-builds --timeout 300 -- "$(realpath "$0")" "$work"
 	exit
 fi
 . "$(dirname "$0")/../../support/tap.sh"
 . "$(dirname "$0")/../../support/doctor.sh"
 
 rdma link delete rxe0
-insmod "$1"
+insmod "$1/libcrc32c.ko" && insmod "$1/siw.ko"
 ip link add iwarp type dummy && ip link set iwarp addrgenmode none up
 rdma link add siw0 type siw netdev iwarp && chmod 666 /dev/infiniband/*
 
