@@ -87,6 +87,7 @@ static const struct mrw_batch_system systems[] = {
 		.processes = "palsd",
 		.daemon = "palsd",
 		.pgrep = "-U root -x palsd",
+		.pam_unknown = true,
 		.drain = "pbsnodes -o NODE",
 	},
 };

@@ -3,6 +3,8 @@
 #ifndef MRW_BATCH_H
 #define MRW_BATCH_H
 
+#include <stdbool.h>
+
 /**
  * struct mrw_batch_system - one batch system; a member that does not apply is NULL
  * @name: as its users call it
@@ -16,6 +18,7 @@
  * @setting_commands: the commands that do so, ending with NULL
  * @pam_switch: the setting with which it opens a PAM session for each job
  * @pam_service: the file in /etc/pam.d that it then follows
+ * @pam_unknown: its manual was not at hand, so nothing may be said about limits.conf
  * @drain: the command that keeps new jobs off a node, and lets the running ones finish
  */
 struct mrw_batch_system {
@@ -30,6 +33,7 @@ struct mrw_batch_system {
 	const char *const *setting_commands;
 	const char *pam_switch;
 	const char *pam_service;
+	bool pam_unknown;
 	const char *drain;
 };
 

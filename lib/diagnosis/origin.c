@@ -294,8 +294,9 @@ static void write_short_fix(const struct mrw_origin *origin, char *text, size_t 
 			"takes a restart, which may kill what it runs",
 		[MRW_ORIGIN_LOGIN] = "allow 'memlock unlimited' in /etc/security/limits.conf, "
 				     "and log in again",
-		[MRW_ORIGIN_PAST_LOGIN] = "allow 'memlock unlimited' in /etc/security/limits.conf, "
-					  "log in again, and restart it",
+		[MRW_ORIGIN_PAST_LOGIN] =
+			"allow 'memlock unlimited' in /etc/security/limits.conf, "
+			"log in again, and restart it, which may kill what it runs",
 		[MRW_ORIGIN_CONTAINER] = "start the container with '--ulimit memlock=-1:-1', or "
 					 "raise the limit of whatever starts it",
 		[MRW_ORIGIN_PROCESS] = "remove the 'ulimit -l', prlimit or setrlimit() call by "

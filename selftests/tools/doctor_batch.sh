@@ -85,5 +85,6 @@ check lsf_with_both_low says 'limits.conf:1 gives the same limit' 'badmin hclose
 check htcondor says 'comes from condor_master' 'condor_off -peaceful' 'does not reach the jobs of HTCondor' \
 	-- below condor_master=64 condor_startd condor_starter
 check flux says 'comes from flux-broker-17' 'flux resource drain' -- below flux-broker-17=64 flux-imp flux-shell
+check pals_has_no_claim_about_pam says 'comes from palsd' 'prlimit' '!reach' -- below palsd=64
 check flux_inside_a_job says 'comes from slurmstepd' '!Flux' -- below slurmstepd=64 bash flux-broker-0 flux-shell
 finish

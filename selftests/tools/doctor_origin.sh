@@ -54,13 +54,14 @@ check users_manager says 'user@.service' '!systemctl restart' \
 check slurm_propagation says 'comes from slurmstepd' 'PropagateResourceLimitsExcept=MEMLOCK' \
 	-- below --orphan slurmstepd=unlimited slurm_script=64
 check wrapper_script says 'comes from job.sh (pid' 'whose parent pbs_mom' 'has unlimited' \
+	'a restart of job.sh, which may kill what it runs' \
 	-- below --orphan pbs_mom=unlimited job.sh=64 mpirun
 check prlimit_on_the_command_line says 'was set when bash (pid' 'bash itself has unlimited' \
 	'bash  <- origin' '!restart' '!from mrwatch' \
 	-- "$LINEAGE" bash=unlimited -- prlimit --memlock=8388608 mrwatch doctor
 check prlimit_in_brief says 'limit 8 MiB from bash;' \
 	-- "$LINEAGE" bash=unlimited -- prlimit --memlock=8388608 mrwatch doctor --brief
-check adopted_by_init says 'started this command' '!restart mrwatch' -- below --orphan =64
+check adopted_by_init says 'started this command' '!restart mrwatch' '!restart of mrwatch' -- below --orphan =64
 
 check container_of_its_own says 'whatever started this command' '!from mrwatch' '--ulimit' \
 	-- unshare --pid --fork --mount-proc "$LINEAGE" =64 -- mrwatch doctor

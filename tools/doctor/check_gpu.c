@@ -72,8 +72,8 @@ static void check_bar(struct report *report, const struct mrw_gpu *gpu)
 		   "BAR%u of GPU %s is only %s, and all its registered memory must fit in that",
 		   gpu->vendor->bar, gpu->address, mrw_size_text(gpu->bar_bytes));
 	report_fix(report,
-		   "Turn on resizable BARs and decoding above 4 GiB in the firmware, if the "
-		   "GPU has them. Otherwise register less at a time.");
+		   "Register less at a time. Or, if the GPU has them, drain the node and turn on "
+		   "resizable BARs and decoding above 4 GiB in the firmware.");
 	report_string(report, "address", gpu->address);
 	report_number(report, "bytes", gpu->bar_bytes);
 }
@@ -91,7 +91,7 @@ static bool check_iommu(struct report *report, const struct mrw_gpu *gpu)
 		"the IOMMU translates addresses for GPU %s, which can break or slow transfers to "
 		"memory that was registered without an error",
 		gpu->address);
-	report_fix(report, "If transfers fail, boot the host with iommu=pt.");
+	report_fix(report, "If transfers fail, drain the node and boot the host with iommu=pt.");
 	report_string(report, "address", gpu->address);
 	return true;
 }
@@ -146,8 +146,9 @@ static void check_switches(struct report *report, const struct mrw_gpu *gpu)
 			"the PCI switch above GPU %s sends its transfers through the CPU (ACS is "
 			"on at %s), which can break or slow them",
 			gpu->address, basename(port));
-		report_fix(report,
-			   "Unless virtual machines need it, turn ACS off in the firmware.");
+		report_fix(
+			report,
+			"Unless virtual machines need it, drain the node and turn ACS off in the firmware.");
 		report_string(report, "address", gpu->address);
 		return;
 	}

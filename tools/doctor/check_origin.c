@@ -128,7 +128,9 @@ static void add_fix(struct doctor *doctor, const struct mrw_origin *origin)
 		break;
 	case MRW_ORIGIN_PAST_LOGIN:
 		if (!is_this_command(&origin->process))
-			report_fix(report, "It keeps its limit until it is restarted.");
+			report_fix(
+				report,
+				"It keeps its limit until it is restarted, which may kill what it runs.");
 		fix_limits_conf(doctor, origin);
 		break;
 	case MRW_ORIGIN_CONTAINER:
@@ -136,14 +138,16 @@ static void add_fix(struct doctor *doctor, const struct mrw_origin *origin)
 			report,
 			"Start the container with the option below (Docker, Podman). Under "
 			"Kubernetes, set LimitMEMLOCK=infinity in the node's containerd or CRI-O "
-			"unit. Runtimes without a daemon pass on the limit of whatever starts them.");
+			"unit, and drain the node before you restart that. Runtimes without a daemon "
+			"pass on the limit of whatever starts them.");
 		report_fix_line(report, "--ulimit memlock=-1:-1");
 		break;
 	case MRW_ORIGIN_PROCESS:
 		report_fix(
 			report,
 			"One of the two set it. Remove the 'ulimit -l', prlimit or setrlimit() "
-			"call from their scripts, shell profiles or configuration, then restart %s.",
+			"call from their scripts, shell profiles or configuration. That takes effect at "
+			"a restart of %s, which may kill what it runs.",
 			origin->process.name);
 		break;
 	case MRW_ORIGIN_HIDDEN:

@@ -82,7 +82,7 @@ void fix_batch_daemon(struct report *report, const struct mrw_origin *origin)
 			   "limits.conf reaches the jobs of %s only with %s, and pam_limits in "
 			   "/etc/pam.d/%s.",
 			   batch->name, batch->pam_switch, batch->pam_service);
-	else
+	else if (!batch->pam_unknown)
 		report_fix(report, "limits.conf does not reach the jobs of %s.", batch->name);
 
 	if (batch->setting) {

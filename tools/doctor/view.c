@@ -108,19 +108,20 @@ static void report_view(struct view *view, struct report *report)
 			   pid);
 		report_fix(report, "Run this as root.");
 	} else if (geteuid()) {
-		report_add(report, STATUS_NOTE, "view", "partial",
-			   "the mounts and variables are those of process %d, but only root can "
-			   "take on its groups and its cgroup's rules for devices",
-			   pid);
+		report_add(
+			report, STATUS_NOTE, "view", "partial",
+			"the device nodes and variables are those of process %d, but only root can "
+			"take on its groups and its cgroup's rules for devices",
+			pid);
 	} else if (!open_cgroup(view)) {
-		report_add(report, STATUS_NOTE, "view", "partial",
-			   "the mounts, groups and variables are those of process %d, but its "
-			   "cgroup is frozen or read-only, so its rules for devices were not tried",
-			   pid);
+		report_add(
+			report, STATUS_NOTE, "view", "partial",
+			"the device nodes, groups and variables are those of process %d, but its "
+			"cgroup is frozen or read-only, so its rules for devices were not tried",
+			pid);
 	} else {
 		report_add(report, STATUS_OK, "view", "whole",
-			   "the mounts, devices, groups and variables are those of process %d",
-			   pid);
+			   "the device nodes, groups and variables are those of process %d", pid);
 	}
 }
 
