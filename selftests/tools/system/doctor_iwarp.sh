@@ -16,9 +16,11 @@ fi
 
 rdma link delete rxe0
 insmod "$1/libcrc32c.ko" && insmod "$1/siw.ko"
-ip link add iwarp type dummy && ip link set iwarp addrgenmode none up
+# In one command the link would come up first, and give itself a link-local address.
+ip link add iwarp type dummy && ip link set iwarp addrgenmode none && ip link set iwarp up
 rdma link add siw0 type siw netdev iwarp && chmod 666 /dev/infiniband/*
 
+check the_link_has_no_address ends 0 '' ip -oneline address show dev iwarp
 check without_an_address says 'FAIL  verify' 'Cannot assign requested address' -- mrwatch doctor --verify
 ip address add 198.51.100.1/24 dev iwarp
 check verified says 'ok    verify       siw0' 'no stale key after 10 kinds of change, of which 8 made' \
