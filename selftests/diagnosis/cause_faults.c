@@ -118,6 +118,8 @@ TEST_F(fault, pool_is_on_another_numa_node)
 	char *addr = map_hugetlb(HUGE_PAGE);
 	const unsigned long second_node = 2;
 
+	if (access("/sys/devices/system/node/node1", F_OK))
+		SKIP(return, "needs two NUMA nodes");
 	ASSERT_EQ(0, write_text("/sys/devices/system/node/node1/hugepages/hugepages-2048kB/"
 				"nr_hugepages",
 				"0"));
@@ -147,10 +149,14 @@ TEST_F(fault, full_tmpfs)
 
 TEST_F(fault, full_disk)
 {
-	int fd = open(getenv("MRW_SCRATCH"), O_TMPFILE | O_RDWR, 0600);
-	int filler = open(getenv("MRW_SCRATCH"), O_TMPFILE | O_RDWR, 0600);
-	char *addr = map(16 * MIB, MAP_SHARED, fd);
+	int fd, filler;
+	char *addr;
 
+	if (!getenv("MRW_KERNEL"))
+		SKIP(return, "needs a disk that may be filled");
+	fd = open(getenv("MRW_SCRATCH"), O_TMPFILE | O_RDWR, 0600);
+	filler = open(getenv("MRW_SCRATCH"), O_TMPFILE | O_RDWR, 0600);
+	addr = map(16 * MIB, MAP_SHARED, fd);
 	ASSERT_EQ(0, ftruncate(fd, 16 * MIB));
 	ASSERT_EQ(-1, fallocate(filler, 0, 0, 1024 * 1024 * MIB));
 	ASSERT_EQ(ENOSPC, errno);
