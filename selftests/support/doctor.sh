@@ -25,8 +25,9 @@ says() {
 }
 
 # The commands that doctor gives for the origin of a limit, from its output on standard input.
+# Only the next finding ends them, because srun's own messages can arrive in between.
 advice() {
-	sed -nE '/^(FAIL|WARN)  origin/,/^[^ ]/s/^ {23}//p'
+	sed -nE '/^(FAIL|WARN)  origin/,/^(ok|note|WARN|FAIL)  /s/^ {23}//p'
 }
 
 # use_private_mounts "$@": starts TAP with mounts of the script's own, to hide the system's files.

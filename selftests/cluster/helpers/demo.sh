@@ -22,7 +22,7 @@ step 'Which node is it?' 'srun -N 2 mrwatch doctor --brief' "${SRUN[@]}" mrwatch
 sort <<<"$printed"
 grep -q '^node2: fail' <<<"$printed" && ! grep -q '^node1: fail' <<<"$printed" || exit
 step 'And why?' 'srun -w node2 mrwatch doctor' "${SRUN[@]}" -N 1 -w node2 mrwatch doctor
-grep -A 5 '^FAIL  origin' <<<"$printed"
+grep -v '^srun: ' <<<"$printed" | grep -A 5 '^FAIL  origin'
 printf '\n%s\n' 'Following that advice on node2.'
 "$RSH" node2 "$(advice <<<"$printed")" && await_slurmd node2 || exit
 
