@@ -215,7 +215,7 @@ static int modify_queue_pair(WORDS)
 {
 	typeof(modify_queue_pair) *real = THIS_ENTRY->real;
 	int saved = errno;
-	typeof(ibv_qp_to_qp_ex) *extend = BESIDE(real, ibv_qp_to_qp_ex) ?:
+	typeof(ibv_qp_to_qp_ex) *extend = find_beside(real, "ibv_qp_to_qp_ex") ?:
 						  find_loaded("ibv_qp_to_qp_ex");
 	struct ibv_qp_ex *extended =
 		this_audit() && has_module() && extend && may_be_extended(w1) ? extend(w1) : NULL;

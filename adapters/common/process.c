@@ -8,6 +8,7 @@
 #include "base/cause.h"
 #include "base/job.h"
 #include "base/log.h"
+#include "base/uncancellable.h"
 #include "base/wiped.h"
 #include "common/process.h"
 
@@ -119,13 +120,14 @@ static void start(struct process *process)
 
 struct process *start_process(void)
 {
-	int saved = errno;
+	int saved = errno, cancel = mrw_defer_cancel();
 	struct process *process = allocate();
 
 	pthread_mutex_lock(&process->lock);
 	if (!process->started)
 		start(process);
 	pthread_mutex_unlock(&process->lock);
+	mrw_restore_cancel(cancel);
 	errno = saved;
 	return process;
 }

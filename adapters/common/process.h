@@ -91,8 +91,8 @@ struct process {
 
 	struct {
 		struct range *by_mr; /* by the address of the struct ibv_mr */
-		struct range *late; /* those that have none, by their memory */
-		struct range *doubted; /* those that libfabric must not hit, by their memory */
+		struct range *late; /* libfabric's entries that have none (libfabric/late.c) */
+		struct range *doubted; /* dropped ones that libfabric's cache may still have */
 		size_t nr_late;
 		struct cds_list_head oldest; /* kept ones, oldest first */
 		struct cds_list_head oldest_late;
@@ -150,6 +150,7 @@ struct thread {
 	bool in_verbs; /* a wrapper of libibverbs is running, so inner ones only pass calls on */
 	bool telling;
 	bool flushing;
+	bool has_turn; /* it holds libfabric.turn */
 	bool in_look_up; /* a failed registration may yet be retried */
 	struct {
 		struct cache *context; /* that ucp_init() is making */

@@ -24,6 +24,8 @@
 /* The fi_version() of the copy that has our monitor. There is only one. */
 static const void *attached;
 
+static const char came_first[] = "another monitor came first";
+
 static bool has_device(const char *pattern)
 {
 	glob_t matches;
@@ -88,8 +90,7 @@ static int import(const void *copy, bool on_request, const char **refusal)
 
 	err = import_monitor(copy, version);
 	if (err)
-		*refusal = err == -EBUSY ? "another monitor came first" :
-					   "our monitor cannot be imported";
+		*refusal = err == -EBUSY ? came_first : "our monitor cannot be imported";
 	else
 		attached = BESIDE(copy, fi_version);
 	return err;
@@ -124,6 +125,15 @@ bool attach_if_possible(const void *copy)
 	return !attach(copy, false, &refusal);
 }
 
+static bool can_tell_through_hooks(const char *refusal, bool has_verbs)
+{
+	/* Of the monitors that others import, only Open MPI's is known to listen to hooks. */
+	if (refusal == came_first && !find_loaded(OPEN_MPI_IMPORTS))
+		return false;
+	/* The verbs layer must see the registrations, to watch them. */
+	return has_verbs && library_role == ROLE_PRELOAD;
+}
+
 void note_fabric(const void *copy, const char *provider, struct fid_fabric *fabric)
 {
 	const char *refusal = "its provider is a library of its own";
@@ -143,8 +153,7 @@ void note_fabric(const void *copy, const char *provider, struct fid_fabric *fabr
 	else if (!strcmp(provider, "psm3"))
 		stack_left_alone(LIBFABRIC, "PSM3 has a cache of its own, which cannot be told of "
 					    "changes; set PSM3_MR_CACHE_MODE=0");
-	/* Without our monitor, the verbs layer must see the registrations. */
-	else if (refusal && (!has_verbs || library_role != ROLE_PRELOAD))
+	else if (refusal && !can_tell_through_hooks(refusal, has_verbs))
 		stack_left_alone(LIBFABRIC, "%s; " TURN_IT_OFF, refusal);
 	else if (has_verbs || !strcmp(provider, "cxi"))
 		stand_before_domains(fabric, provider, version, refusal);

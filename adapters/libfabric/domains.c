@@ -64,10 +64,25 @@ static struct domain *domain_of(struct fid *fid)
 				mr.ops);
 }
 
+/* Returns whether the caller must end the turn. */
+static bool take_turn(const struct domain *domain)
+{
+	if (!domain->takes_turns || this_thread.has_turn)
+		return false;
+	pthread_mutex_lock(&this_process()->libfabric.turn);
+	return this_thread.has_turn = true;
+}
+
+static void end_turn(void)
+{
+	this_thread.has_turn = false;
+	pthread_mutex_unlock(&the_process->libfabric.turn);
+}
+
 static __attribute__((noinline)) void prepare(struct domain *domain, const void *addr, size_t len)
 {
-	if (domain->takes_turns && !this_thread.flushing)
-		pthread_mutex_lock(&this_process()->libfabric.turn);
+	if (!this_thread.flushing)
+		take_turn(domain);
 	purge_libfabric();
 	if (len && room_may_be_short(len) && make_room(&domain->cache, addr, len))
 		purge_libfabric();
@@ -108,11 +123,29 @@ static __attribute__((noinline)) bool should_retry(struct domain *domain, const 
 		result;                                                \
 	})
 
+/*
+ * Without our monitor, libfabric enters a registration in its cache only after it has made it. If
+ * another thread told it to drop that in between, there was nothing to drop, so it is told again.
+ */
+static __attribute__((noinline)) void drop_latest_again(void)
+{
+	struct registration *latest;
+
+	lock_process();
+	latest = registration_find(this_thread.latest);
+	if (latest && latest->dropped)
+		registration_drop(latest);
+	unlock_process();
+	this_thread.latest = NULL;
+}
+
 static inline void end_look_up(const struct domain *domain)
 {
 	this_thread.in_look_up = false;
+	if (unlikely(this_thread.latest))
+		drop_latest_again();
 	if (unlikely(domain->takes_turns) && !this_thread.flushing)
-		pthread_mutex_unlock(&the_process->libfabric.turn);
+		end_turn();
 }
 
 static int reg(struct fid *fid, const void *addr, size_t len, uint64_t access, uint64_t offset,
@@ -147,17 +180,13 @@ static int regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t flag
 /* Any look-up makes a domain release what it has dropped. After the first, this one hits. */
 static void flush(struct cache *cache, void *bait)
 {
-	pthread_mutex_t *turn = &the_process->libfabric.turn;
-	/* Only the reaper waits. Another thread that is making room may have the turn itself. */
-	bool takes_turn = ((struct domain *)cache)->takes_turns && !this_thread.cache;
+	bool took_turn = take_turn((struct domain *)cache);
 	struct fid_mr *mr;
 
-	if (takes_turn)
-		pthread_mutex_lock(turn);
 	if (!fi_mr_reg(cache->handle, bait, 1, FI_SEND, 0, 0, 0, &mr, NULL))
 		fi_close(&mr->fid);
-	if (takes_turn)
-		pthread_mutex_unlock(turn);
+	if (took_turn)
+		end_turn();
 }
 
 static int close_domain(struct fid *fid)

@@ -61,8 +61,7 @@ static int open_object(uint32_t version, const char *name, void *attr, size_t at
 	const struct entry *entry = THIS_ENTRY;
 
 	if (!name || strcmp(name, "mr_cache") != 0 || !BESIDE(entry->real, fi_version) ||
-	    !find_beside(entry->caller, "opal_common_ofi_export_memory_monitor") ||
-	    !attach_if_possible(entry->real))
+	    !find_beside(entry->caller, OPEN_MPI_IMPORTS) || !attach_if_possible(entry->real))
 		return REAL(entry, fi_open)(version, name, attr, attr_len, flags, fid, context);
 	*fid = &cache;
 	return 0;

@@ -18,6 +18,9 @@
 /* From this release on, a miss uses a part of the cache without its lock, and races with purges. */
 #define FIRST_TO_RACE_WITH_PURGES FI_VERSION(2, 6)
 
+/* The function by which Open MPI gives libfabric a monitor of its own. */
+#define OPEN_MPI_IMPORTS "opal_common_ofi_export_memory_monitor"
+
 /* Each @copy is an address in the copy of libfabric that the call is about. */
 struct libfabric_calls {
 	/* As mrw_libfabric_attach(). */

@@ -18,6 +18,7 @@ static int iterate(void *tree, void *addr, size_t len, bool partial_ok, void *ca
 		note_heard(MRW_STACK_OPENMPI, addr, len);
 	} else {
 		this_thread.latest = NULL;
+		this_thread.cache = NULL;
 		catch_up();
 		if (load_relaxed(&OPEN_MPI->served) && room_may_be_short(len))
 			make_room(&this_process()->records.other_caches[MRW_STACK_OPENMPI], addr,
@@ -34,8 +35,11 @@ static int insert(WORDS)
 	struct registration *registration;
 	struct process *process;
 
-	/* Transports for shared memory use the same tree, and register nothing. */
-	if (status || !this_thread.latest)
+	/*
+	 * It keeps what it has just registered, or what the cache of UCX or libfabric has just given
+	 * it. Transports for shared memory use the same tree, and do neither.
+	 */
+	if (status || (!this_thread.latest && !this_thread.cache))
 		return status;
 	if (!load_relaxed(&OPEN_MPI->announced)) {
 		stack_announce(OPEN_MPI, find_beside(real, "opal_version_string") ?: "");

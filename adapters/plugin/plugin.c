@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include <mrwatch/base.h>
 
@@ -15,6 +16,15 @@
 
 /* RTLD_GLOBAL lets the preload hear of the libraries that are loaded after it. */
 #define FLAGS (RTLD_NOW | RTLD_GLOBAL)
+
+/*
+ * What another stack has cached until now has no watch. Its hooks report the range of this call,
+ * which the kernel refuses: see tell_hooks().
+ */
+static void empty_the_caches(void)
+{
+	mremap((void *)1, PTRDIFF_MAX, 0, 0);
+}
 
 MRW_API void *fi_prov_ini(void);
 
@@ -28,7 +38,9 @@ void *fi_prov_ini(void)
 	    realpath(self.dli_fname, own)) {
 		*strrchr(own, '/') = '\0';
 		snprintf(preload, sizeof(preload), "%s/../../" PRELOAD_FILE, own);
-		if (!dlopen(preload, FLAGS))
+		if (dlopen(preload, FLAGS))
+			empty_the_caches();
+		else
 			fprintf(stderr, "mrwatch: warning: libfabric: not protected: %s\n",
 				dlerror());
 	}

@@ -4,6 +4,7 @@
 #include <sys/eventfd.h>
 
 #include "base/limits.h"
+#include "base/uncancellable.h"
 #include "registrations/registrations.h"
 
 #define REVALIDATIONS 3
@@ -54,8 +55,12 @@ static void stop_keeping(struct registration *registration)
 static void wake_reaper(struct process *process)
 {
 	if (load_acquire(&process->reaper.running) &&
-	    !__atomic_exchange_n(&process->reaper.due, true, __ATOMIC_ACQ_REL))
+	    !__atomic_exchange_n(&process->reaper.due, true, __ATOMIC_ACQ_REL)) {
+		int cancel = mrw_defer_cancel();
+
 		eventfd_write(process->reaper.doorbell, 1);
+		mrw_restore_cancel(cancel);
+	}
 }
 
 void registration_drop(struct registration *registration)

@@ -22,15 +22,16 @@ enum coverage {
 struct registration {
 	struct mrw_proof proof;
 	uint64_t watch; /* 0 if it has none */
-	struct range by_key; /* in records.by_mr, or else in records.late */
+	struct range by_key; /* in records.by_mr, or without an @mr in records.late */
 	struct range by_memory; /* in its cache's tree while @kept; in records.doubted */
 	struct cds_list_head link; /* in at most one of the lists of records */
 	struct ibv_mr *mr; /* NULL for an entry of libfabric's that libibverbs did not register */
 	struct request request;
 	struct cache *cache;
 	size_t pinned; /* what counts against RLIMIT_MEMLOCK */
-	unsigned long dying_until; /* the miss of its cache that should release it, or 0 */
-	unsigned long entries; /* of libfabric's, if it has no @mr */
+	/* Once dropped: the cache's count of misses by which it should have been released. Or 0. */
+	unsigned long dying_until;
+	unsigned long entries; /* if it has no @mr: how many of libfabric's entries it stands for */
 	int watch_error;
 	enum coverage coverage;
 	bool on_record;
@@ -38,7 +39,7 @@ struct registration {
 	bool kept; /* by its cache, as far as we know */
 	bool dropped;
 	bool in_monitor; /* libfabric asks our monitor before it hits this one */
-	bool doubted;
+	bool doubted; /* and our monitor refuses that hit */
 };
 
 #define registration_of(range, member) caa_container_of(range, struct registration, member)
@@ -55,7 +56,7 @@ extern const struct observer {
 	void (*entered)(struct registration *registration);
 	void (*left)(struct registration *registration);
 	void (*changed)(struct registration *registration); /* once more, or for the first time */
-	/* Its provider makes queue pairs by ibv_cmd_create_qp_ex() or its successor. */
+	/* This device's queue pairs may offer the ibv_wr_ calls, which the audit must check too. */
 	void (*extended)(const struct ibv_context *context);
 } observer __attribute__((weak, visibility("hidden")));
 
@@ -69,7 +70,7 @@ int registration_watch(struct registration *registration, uint32_t flags);
 int registration_enter(struct registration *registration, struct ibv_mr *mr);
 /* Takes it off the record before the real deregistration. NULL if it is not there. */
 struct registration *registration_take(const struct ibv_mr *mr);
-/* Then, if it is still there after all. */
+/* Undoes registration_take(), if the real deregistration has failed. */
 void registration_put_back(struct registration *registration);
 /* For one that was never entered, or has been taken. */
 void registration_free(struct registration *registration);

@@ -5,6 +5,7 @@
 
 #include "base/cgroup.h"
 #include "base/limits.h"
+#include "base/uncancellable.h"
 #include "registrations/registrations.h"
 #include "registrations/room.h"
 #include "registrations/telling.h"
@@ -31,6 +32,7 @@ static uint64_t rails(const struct process *process)
 static void read_cgroup(struct process *process)
 {
 	uint64_t ranks = mrw_local_ranks(), spare = (ranks - 1) * rails(process);
+	int cancel = mrw_defer_cancel();
 	struct mrw_rdma_quota quota;
 
 	if (process->room.has_run_short)
@@ -38,13 +40,17 @@ static void read_cgroup(struct process *process)
 	process->room.has_cgroup = mrw_cgroup_rdma_quota(0, &quota);
 	if (process->room.has_cgroup)
 		process->room.cgroup_regions_free = left_of(quota.limit, quota.used + spare);
+	mrw_restore_cancel(cancel);
 }
 
+/* Reading a file could cancel the thread, which holds the lock. */
 static void read_memlock(struct process *process)
 {
+	int cancel = mrw_defer_cancel();
 	struct mrw_memlock lock;
 
 	mrw_read_memlock(&lock);
+	mrw_restore_cancel(cancel);
 	store_relaxed(&process->room.memlock, lock.exempt ? MRW_UNLIMITED : lock.soft);
 	process->room.other_pins = left_of(lock.pinned, process->records.held.bytes);
 	process->room.outdated = false;

@@ -20,7 +20,7 @@ typedef void tell_fn(void *addr, size_t len);
 int tell_ucx_by(tell_fn *report_unmap);
 /* From now on, tell @stack through its hooks in libc; or say why that cannot be done. */
 void tell_through_hooks(struct stack *stack, const char *reason);
-/* With @telling held. @notify is NULL while libfabric has no cache. */
+/* The caller holds the process's lock @telling. @notify is NULL while libfabric has no cache. */
 void tell_libfabric_by(tell_fn *notify, bool from_any_thread);
 
 /* It keeps errno. The caller may hold any lock that a stack holds when it calls free(). */

@@ -64,7 +64,8 @@ WRAP(uct_mem_alloc, allocate_memory);
 static unsigned int announce(const void *libucp)
 {
 	typeof(ucp_get_version_string) *get_version =
-		find_beside(libucp, "ucp_get_version_string") ?: find_loaded("ucp_get_version_string");
+		find_beside(libucp, "ucp_get_version_string") ?:
+								find_loaded("ucp_get_version_string");
 	const char *version = get_version ? get_version() : "";
 
 	stack_announce(UCX, version);

@@ -156,14 +156,16 @@ static struct ibv_mr *end(struct call *call, struct ibv_mr *mr)
 
 static struct ibv_mr *reg_mr(struct ibv_pd *pd, void *addr, size_t len, int access)
 {
-	REGISTER(ibv_reg_mr, (pd, addr, len, access), pd, addr, len, access, (uintptr_t)addr);
+	REGISTER(ibv_reg_mr, (pd, addr, len, access), pd, addr, len, access,
+		 .iova = (uintptr_t)addr);
 }
 WRAP(ibv_reg_mr, reg_mr);
 
 static struct ibv_mr *reg_mr_iova(struct ibv_pd *pd, void *addr, size_t len, uint64_t iova,
 				  int access)
 {
-	REGISTER(ibv_reg_mr_iova, (pd, addr, len, iova, access), pd, addr, len, access, iova);
+	REGISTER(ibv_reg_mr_iova, (pd, addr, len, iova, access), pd, addr, len, access,
+		 .iova = iova);
 }
 WRAP(ibv_reg_mr_iova, reg_mr_iova);
 WRAP(ibv_reg_mr_iova2, reg_mr_iova);
@@ -289,7 +291,8 @@ static int cmd_dereg_mr(struct ibv_mr *mr)
 {
 	bool is_gone = &observer && mr->handle == DESTROYED_EARLY;
 
-	return deregister(THIS_ENTRY, mr, is_gone ? destroy_nothing : THIS_ENTRY->real);
+	return deregister(THIS_ENTRY, mr,
+			  is_gone ? destroy_nothing : REAL(THIS_ENTRY, cmd_dereg_mr));
 }
 WRAP(ibv_cmd_dereg_mr, cmd_dereg_mr);
 
@@ -327,7 +330,7 @@ static int end_change(struct call *call, struct registration *old, struct ibv_mr
 static int rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr, size_t len,
 		    int access)
 {
-	struct call call = { .request = { pd, addr, len, access, (uintptr_t)addr } };
+	struct call call = { .request = { pd, addr, len, access, .iova = (uintptr_t)addr } };
 	struct entry *entry = THIS_ENTRY;
 	struct registration *old = begin_change(&call, entry, mr, flags);
 

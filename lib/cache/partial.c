@@ -75,6 +75,7 @@ static bool shorten_after_failure(const struct mrw_cache *cache, struct mrw_requ
 		return shorten(cache, request, memlock.soft) ||
 		       shorten(cache, request, mrw_sub_or_zero(memlock.soft, memlock.pinned)) ||
 		       shorten(cache, request, cache->page_size);
+	case MRW_CAUSE_MEMLOCK_USER:
 	case MRW_CAUSE_NO_MEMORY:
 		return shorten(cache, request, pinned_bytes(cache, request) / 2);
 	default:

@@ -148,8 +148,10 @@ static void fix_by_building(struct doctor *doctor)
 
 static void fix_by_enrolling(struct report *report)
 {
-	report_fix(report, "Enrol the signing key's certificate, then reboot and confirm it at the "
-			   "console. For the key that DKMS makes, as root:");
+	report_fix(
+		report,
+		"Enrol the signing key's certificate. Then drain the node, since a reboot "
+		"kills its jobs; reboot, and confirm it at the console. For the key that DKMS makes, as root:");
 	report_fix_line(report, "mokutil --import %s",
 			access("/var/lib/shim-signed/mok/MOK.der", F_OK) ?
 				"/var/lib/dkms/mok.pub" :

@@ -243,6 +243,7 @@ static int examine(struct doctor *doctor, const struct options *options)
 	check_module_in_view(doctor);
 	check_limits(doctor);
 	check_job(doctor);
+	check_ways_in(doctor);
 	check_rdma(doctor);
 
 	if (options->json)

@@ -54,6 +54,7 @@ void check_limits(struct doctor *doctor);
 /* Trace the soft or the hard limit to where it was set. */
 void check_origin(struct doctor *doctor, enum status status, bool soft_only);
 void check_job(struct doctor *doctor);
+void check_ways_in(struct doctor *doctor);
 /* Must come last: its trials take on the limit and the capability of the process. */
 void check_rdma(struct doctor *doctor);
 /* The verbs devices that the process can open, and that have an active port. */

@@ -38,6 +38,20 @@ static bool is_read_by_a_check(const char *variable)
 	return false;
 }
 
+/* Those of the process's variables that this command does not take on. */
+static char **other_variables;
+static size_t other_count;
+
+const char *view_variable(const struct view *view, const char *name)
+{
+	size_t len = strlen(name);
+
+	for (size_t i = 0; i < other_count; i++)
+		if (!strncmp(other_variables[i], name, len) && other_variables[i][len] == '=')
+			return other_variables[i] + len + 1;
+	return view->foreign ? NULL : getenv(name);
+}
+
 static void take_variables(FILE *file)
 {
 	/* Static, because they stay the environment until the command exits. */
@@ -50,10 +64,11 @@ static void take_variables(FILE *file)
 		if (!is_read_by_a_check(*own))
 			*append(variables, count) = *own;
 	while (getdelim(&variable, &size, '\0', file) > 0) {
-		if (is_read_by_a_check(variable)) {
+		if (is_read_by_a_check(variable))
 			*append(variables, count) = variable;
-			variable = NULL;
-		}
+		else
+			*append(other_variables, other_count) = variable;
+		variable = NULL;
 	}
 	free(variable);
 	*append(variables, count) = NULL;

@@ -21,6 +21,9 @@ struct view {
 void view_open(struct view *view, const struct mrw_process *process, struct report *report);
 void view_close(struct view *view);
 
+/* A variable of the process that this command does not take on. NULL if it is unset. */
+const char *view_variable(const struct view *view, const char *name);
+
 /* 0, or the errno that access() with this @mode would give the process. */
 int view_access(const struct view *view, const char *path, int mode);
 

@@ -43,6 +43,12 @@ void name_the_job(void)
 	setenv("MRWATCH_JOB", job, 1);
 }
 
+/* A terminal signals the whole group of processes, but hangs up on the session's leader alone. */
+static bool reached_child(const siginfo_t *info)
+{
+	return info->si_code == SI_KERNEL && (info->si_signo != SIGHUP || getsid(0) != getpid());
+}
+
 /* Passes signals on, and returns the status of @child. The caller has blocked @signals. */
 static int wait_for(pid_t child, const sigset_t *signals)
 {
@@ -50,9 +56,8 @@ static int wait_for(pid_t child, const sigset_t *signals)
 	int status;
 
 	while (waitpid(child, &status, WNOHANG) != child)
-		/* What comes from the terminal has reached the child too. */
 		if (sigwaitinfo(signals, &info) > 0 && info.si_signo != SIGCHLD &&
-		    info.si_code != SI_KERNEL)
+		    !reached_child(&info))
 			kill(child, info.si_signo);
 	return status;
 }
@@ -105,6 +110,7 @@ int launch_and_sum_up(const struct launch *launch, char **argv)
 		exit(launch_command(launch, argv));
 	}
 	status = wait_for(child, &signals);
+	signal(SIGPIPE, SIG_IGN);
 	sum_up();
 	if (WIFSIGNALED(status))
 		die_of(WTERMSIG(status));

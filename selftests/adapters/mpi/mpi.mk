@@ -42,6 +42,9 @@ $(eval $(call mpi-programs,$(MPI)/conda,intel,$(CC) -isystem $(MPI)/conda/mvapic
 	-Xlinker --no-as-needed $(MPI)/conda/intel/lib/libmpi.so.12 -Xlinker -rpath=$(MPI)/conda/intel/lib,\
 	$(MPI)/conda/mvapich/.complete $(MPI)/conda/intel/.complete))
 
+$(MPI)/linked-echo: adapters/mpi/echo.c $(TOP)/mk/mrwatch-mpi.pc.in
+	$(call link-mpi,$(CC),$(MRWATCH_MPI_LIBS))
+
 $(MPI)/spawn: adapters/mpi/spawn.c
 	$(call link-mpi,mpicc.openmpi,-ldl)
 
@@ -173,7 +176,7 @@ $(call needs,adapters/slow/adapter_seeds.sh,$(JOB_PROGRAMS) conda/openmpi/.compl
 $(call needs,adapters/adapter_verdict.sh,plain-openmpi workloads-openmpi ../../audit/homemade_cache verbs spawn)
 $(call needs,adapters/adapter_languages.sh,plain-openmpi reuse-fortran shmem profiler.so)
 $(call needs,adapters/adapter_ways.sh,plain-openmpi plain-openmpi-linked workloads-openmpi libfabric \
-	libfabric-linked libplugin-fi.so)
+	libfabric-linked libplugin-fi.so linked-echo)
 $(call needs,adapters/slow/adapter_ways_conda.sh,$(addprefix conda/,plain-openmpi \
 	plain-openmpi-linked workloads-openmpi plain-mpich))
 $(call needs,adapters/slow/adapter_vendors.sh,$(addprefix conda/,plain-mvapich plain-builtin plain-intel \

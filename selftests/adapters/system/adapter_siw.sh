@@ -1,16 +1,17 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
-# Open MPI over a second driver: siw, which is iWARP. Debian's kernels lack it, so it is built here.
+# Open MPI over a second driver: siw, which is iWARP.
+. "$MRW_TOP/selftests/support/siw.sh"
 
 if [ -z "${MRW_KERNEL-}" ]; then
 	. "$MRW_TOP/selftests/support/node.sh"
-	build_siw
+	build_siw "$work"
 	"$TOP/run" vm --no-build --timeout 600 -- "$(realpath "$0")" "$work"
 	exit
 fi
 . "$(dirname "$0")/../mpi/any_mpi.sh"
 
-insmod "$1/libcrc32c.ko" && insmod "$1/siw.ko"
+load_siw "$1"
 ip link add iwarp type dummy && ip address add 198.51.100.1/24 dev iwarp && ip link set iwarp up
 rdma link add siw0 type siw netdev iwarp
 export FI_VERBS_IFACE=iwarp FI_VERBS_DEVICE_NAME=siw0 FI_VERBS_INLINE_SIZE=0 FI_OFI_RXM_USE_SRX=0

@@ -1,13 +1,11 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0-only
-# mrwatch doctor --verify on iWARP. Debian's kernels lack siw, so it is built from their source.
+# mrwatch doctor --verify on iWARP.
+. "$MRW_TOP/selftests/support/siw.sh"
 
 if [ -z "${MRW_KERNEL-}" ]; then
 	. "$MRW_TOP/selftests/support/node.sh"
-	kernel=$("$TOP/run" kernel 6.12)
-	cp "${MRW_LINUX_SOURCE:-$CACHE/linux-source}"/{drivers/infiniband/sw/siw/*,lib/libcrc32c.c} "$work"
-	echo 'obj-m += libcrc32c.o' >>"$work/Makefile"
-	quietly make -j"$JOBS" -C "$kernel" M="$work" CONFIG_RDMA_SIW=m CONFIG_DEBUG_INFO_BTF_MODULES= modules
+	build_siw "$work"
 	"$TOP/run" vm --no-build --both-builds --timeout 300 -- "$(realpath "$0")" "$work"
 	exit
 fi
@@ -15,7 +13,7 @@ fi
 . "$(dirname "$0")/../../support/doctor.sh"
 
 rdma link delete rxe0
-insmod "$1/libcrc32c.ko" && insmod "$1/siw.ko"
+load_siw "$1"
 # In one command the link would come up first, and give itself a link-local address.
 ip link add iwarp type dummy && ip link set iwarp addrgenmode none && ip link set iwarp up
 rdma link add siw0 type siw netdev iwarp && chmod 666 /dev/infiniband/*
