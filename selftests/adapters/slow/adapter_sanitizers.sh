@@ -29,6 +29,8 @@ for kind in asan tsan; do
 			measure "${launcher[@]}" env LD_PRELOAD="${RUNTIMES[tsan]}" "$plain" threads
 			check "stock_${transport}_cannot_end_a_thread_under_tsan" ended 139 1 'signal 11'
 			unset 'parts[2]'
+			# UCX ends a thread of its own in MPI_Finalize.
+			[ $transport != ucx ] || continue
 		fi
 		for reaper in 0 1; do
 			measure "${launcher[@]}" "${OURS[@]}" MRWATCH_REAPER=$reaper "$plain" "${parts[@]}"
