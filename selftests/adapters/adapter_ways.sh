@@ -43,7 +43,7 @@ mkdir -p "$libdir/libfabric" && cp "$PROGRAMS/libplugin-fi.so" "$libdir/libfabri
 providers=$(fi_info -l)
 check the_variable_alone_hides_a_provider test "$(FI_PROVIDER_PATH=$PLUG_IN_FOLDER fi_info -l)" != "$providers"
 setting=$(grep -m 1 '^export FI_PROVIDER_PATH=' "$MRW_TOP/docs/ways-in.md")
-check the_manuals_setting_hides_none test "$(LIB=$MRW_BUILD/lib && eval "$setting" &&
+check the_manuals_setting_hides_none test "$(export LIB=$MRW_BUILD/lib && eval "$setting" &&
 	[[ $FI_PROVIDER_PATH == "$PLUG_IN_FOLDER":* ]] && fi_info -l)" = "$providers"
 ln -s "$PLUG_IN_FOLDER/libmrwatch-fi.so" "$libdir/libfabric"
 check doctor_finds_a_link test "$(ways_in)" = plug-in

@@ -80,7 +80,7 @@ static int parse_options(int argc, char **argv, struct options *options)
 						   value);
 			break;
 		case 'b':
-			if (!*value)
+			if (!value || !*value)
 				return usage_error(argv[0], "--job needs a job's id");
 			options->view.job = value;
 			options->view.all = true;

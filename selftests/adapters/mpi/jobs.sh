@@ -85,7 +85,7 @@ make_up_job() {
 	3) MEMORY_MAX=160M steps+=("map,99,1,102400" "use,0,99" fork) ;;
 	esac
 	if ((RANDOM % 6 == 0)); then
-		within+=(env MRWATCH_DEVICE=$UNLOADED) protected=0
+		within+=(env MRWATCH_DEVICE="$UNLOADED") protected=0
 	fi
 	# Jobs that only register need no workers, and so fit under much lower limits.
 	pick use send send
@@ -99,7 +99,7 @@ make_up_job() {
 		5) ((RANDOM % 3)) || steps+=(fork) ;;
 		6) ((RANDOM % 6)) || steps+=("shell,truncate -cs 0 $MRWATCH_STATE_DIR/mrwatch-*-\$(id -u)") ;;
 		7) steps+=("aside,$transfer,$context,$buffer" "remap,$(((buffer + 1) % buffers))" join) ;;
-		8) [ $transfer = use ] || steps+=("remap,$buffer" "dlsend,$context,$buffer") ;;
+		8) [ "$transfer" = use ] || steps+=("remap,$buffer" "dlsend,$context,$buffer") ;;
 		9 | 10) steps+=("use,$context,0,$buffers") ;;
 		*) steps+=("$transfer,$context,$buffer") ;;
 		esac

@@ -123,7 +123,7 @@ links_for_mpi() {
 links_as_the_manual_says_for_cmake() {
 	{
 		printf '%s\n' 'cmake_minimum_required(VERSION 3.13)' 'project(app C)' 'add_executable(app app.c)'
-		sed -n '/^```cmake/,/^```$/{/```/!p}' "$MRW_TOP/docs/ways-in.md"
+		sed -n '/^...cmake$/,/^...$/{//!p}' "$MRW_TOP/docs/ways-in.md"
 	} >"$work/CMakeLists.txt"
 	PKG_CONFIG_PATH=$lib/pkgconfig PKG_CONFIG="pkg-config --define-variable=prefix=$stage$prefix" \
 		LDFLAGS=-Wl,--as-needed cmake -S "$work" -B "$work/cmake" && cmake --build "$work/cmake" &&
