@@ -28,6 +28,13 @@ $(O)/bench/posts: $(call objects,bench/posts.c tools/common/loopback.c)
 $(O)/bench/io_uring: $(call objects,bench/io_uring.c) $(O)/lib/libmrwatch.so
 	$(call link,$(BUILD_RPATH) -luring)
 
+$(O)/bench/meter.so: JOB_FLAGS := -shared -fPIC
+$(O)/bench/meter.so: bench/jobs/meter.c
+$(O)/bench/ping_pong: bench/jobs/ping_pong.c
+$(O)/bench/meter.so $(O)/bench/ping_pong:
+	$(call say,CC)
+	$(Q)OMPI_CC=$(CC) mpicc.openmpi -D_GNU_SOURCE -Wall $(CFLAGS) $(JOB_FLAGS) -o $@ $^
+
 $(O)/bench/peers: FORCE
 	@mkdir -p $(@D); echo '$(PEERS)' | cmp -s - $@ || echo '$(PEERS)' >$@
 
