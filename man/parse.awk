@@ -56,6 +56,13 @@ FNR == 1 {
 	seen_code = 0
 }
 
+# The page of an inline function shows no body.
+state == "declaration" && /^\{$/ {
+	sub(/\n$/, ";\n", code[entries])
+	state = ""
+	next
+}
+
 state == "declaration" {
 	sub(/^MRW_API /, "")
 	code[entries] = code[entries] $0 "\n"

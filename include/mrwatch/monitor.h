@@ -185,6 +185,44 @@ typedef void (*mrw_event_fn)(const struct mrw_event *event, void *arg);
 MRW_API bool mrw_monitor_pending(const struct mrw_monitor *monitor);
 
 /**
+ * struct mrw_counts - what mrw_counts_pending() reads; only the library writes it
+ * @changes: the module's count of changes, or NULL in a forked child
+ * @delivered: how many of them have been delivered
+ */
+struct mrw_counts {
+	const uint64_t *changes;
+	uint64_t delivered;
+};
+
+/**
+ * mrw_monitor_counts() - get the argument for mrw_counts_pending()
+ * @monitor: the monitor
+ *
+ * Context: Any thread.
+ * Return: counts that last until mrw_monitor_close(), and in a forked child for
+ * ever; NULL if @monitor is.
+ */
+MRW_API const struct mrw_counts *mrw_monitor_counts(const struct mrw_monitor *monitor);
+
+/**
+ * mrw_counts_pending() - mrw_monitor_pending(), inline
+ * @counts: from mrw_monitor_counts()
+ *
+ * This is for a hit path that is so short that a call would show. It may stay
+ * true for a moment after mrw_monitor_drain() has returned, so do not loop on it.
+ *
+ * Context: Any thread. No lock and no system call.
+ * Return: true if a change is not yet delivered, and always in a forked child.
+ */
+static inline bool mrw_counts_pending(const struct mrw_counts *counts)
+{
+	const uint64_t *changes = counts->changes;
+
+	return !changes || __atomic_load_n(changes, __ATOMIC_ACQUIRE) !=
+				   __atomic_load_n(&counts->delivered, __ATOMIC_ACQUIRE);
+}
+
+/**
  * mrw_monitor_drain() - deliver the changes made so far
  * @monitor: the monitor
  * @fn: called for each watch that is no longer valid
@@ -210,6 +248,20 @@ MRW_API int mrw_monitor_drain(struct mrw_monitor *monitor, mrw_event_fn fn, void
  * Return: the descriptor, or -EBADF in a forked child.
  */
 MRW_API int mrw_monitor_fd(const struct mrw_monitor *monitor);
+
+/**
+ * mrw_monitor_note_fork_init() - say that ibv_fork_init() has succeeded
+ *
+ * In its fork-safe mode libibverbs splits a mapping when it registers a part of
+ * it, which would fail every mrw_watch_confirm(). mrw_watch_add() prevents that,
+ * but by itself it finds only a libibverbs that was loaded with libmrwatch, and
+ * may learn of the mode only from a first failure. After this call it needs
+ * neither. The call applies to every monitor of the process.
+ *
+ * Context: Any thread. It takes the dynamic loader's lock.
+ * Return: 0, or -ENOENT if the process has no libibverbs.
+ */
+MRW_API int mrw_monitor_note_fork_init(void);
 
 #ifdef __cplusplus
 }

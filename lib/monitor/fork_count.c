@@ -20,6 +20,8 @@ enum {
 };
 
 static int mode;
+/* Whoever finds "take" set may use "drop" too. */
+static mrw_fork_range_fn *take = ibv_dontfork_range, *drop = ibv_dofork_range;
 
 /* Older libibverbs takes "0" for yes too, which mrw_fork_count_suspect_mode() then finds. */
 static bool asks_for_mode(const char *variable)
@@ -42,23 +44,32 @@ static int find_out(void)
 
 bool mrw_fork_count_take(const void *addr, size_t len)
 {
+	mrw_fork_range_fn *dontfork = load_acquire(&take);
 	int known = load_relaxed(&mode);
 
-	if (!ibv_dontfork_range)
+	if (!dontfork)
 		return false;
 	if (known == NOT_KNOWN) {
 		known = find_out();
 		store_relaxed(&mode, known);
 	}
-	return known == ON && !ibv_dontfork_range((void *)addr, len);
+	return known == ON && !dontfork((void *)addr, len);
 }
 
 void mrw_fork_count_drop(const void *addr, size_t len)
 {
-	ibv_dofork_range((void *)addr, len);
+	load_relaxed(&drop)((void *)addr, len);
 }
 
 void mrw_fork_count_suspect_mode(void)
 {
 	store_relaxed(&mode, ON);
+}
+
+void mrw_fork_count_use(mrw_fork_range_fn *dontfork, mrw_fork_range_fn *dofork)
+{
+	/* The mode comes first, since find_out() needs a libibverbs that was linked. */
+	store_relaxed(&mode, ON);
+	store_relaxed(&drop, dofork);
+	store_release(&take, dontfork);
 }

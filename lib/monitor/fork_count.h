@@ -4,7 +4,8 @@
  * raises an event between watching and confirming, so no watch would ever be confirmed. It counts
  * the registrations of each page, so the monitor takes a count first and has the split behind it.
  *
- * The monitor does not link libibverbs. All this does nothing in a process that has not.
+ * The monitor does not link libibverbs. All this does nothing in a process that has not, unless
+ * it calls mrw_monitor_note_fork_init().
  */
 #ifndef MRW_MONITOR_FORK_COUNT_H
 #define MRW_MONITOR_FORK_COUNT_H
@@ -18,5 +19,10 @@ void mrw_fork_count_drop(const void *addr, size_t len);
 
 /* A watch turned suspect before it was confirmed, as it would if the mode were on in secret. */
 void mrw_fork_count_suspect_mode(void);
+
+typedef int mrw_fork_range_fn(void *base, size_t size);
+
+/* The mode is on, and these functions of libibverbs take and drop a count. */
+void mrw_fork_count_use(mrw_fork_range_fn *dontfork, mrw_fork_range_fn *dofork);
 
 #endif /* MRW_MONITOR_FORK_COUNT_H */

@@ -43,6 +43,7 @@ struct record {
  */
 struct mrw_monitor {
 	struct mrw_device device;
+	struct mrw_counts counts; /* the device's, in a layout that programs may rely on */
 	struct record **blocks; /* by slot / BLOCK_RECORDS */
 	size_t nr_blocks;
 	bool skips_fork_counts;
@@ -147,6 +148,7 @@ int mrw_monitor_open(const struct mrw_monitor_opts *opts, struct mrw_monitor **m
 		goto close_device;
 	}
 	init_drain_lock(opened);
+	opened->counts.changes = (const uint64_t *)&opened->device.ring->changes;
 	*monitor = opened;
 	return 0;
 
@@ -457,6 +459,11 @@ bool mrw_monitor_pending(const struct mrw_monitor *monitor)
 	return check_monitor(monitor) || mrw_device_pending(&monitor->device);
 }
 
+const struct mrw_counts *mrw_monitor_counts(const struct mrw_monitor *monitor)
+{
+	return monitor ? &monitor->counts : NULL;
+}
+
 int mrw_monitor_drain(struct mrw_monitor *monitor, mrw_event_fn fn, void *arg)
 {
 	static const struct mrw_drain_ops ops = { deliver_watch, deliver_all };
@@ -471,6 +478,8 @@ int mrw_monitor_drain(struct mrw_monitor *monitor, mrw_event_fn fn, void *arg)
 		return -err;
 	cancel = mrw_defer_cancel();
 	mrw_device_drain(&monitor->device, &ops, &delivery);
+	/* Pairs with the load in mrw_counts_pending(). */
+	store_release(&monitor->counts.delivered, monitor->device.drained);
 	pthread_mutex_unlock(&monitor->drain_lock);
 	mrw_restore_cancel(cancel);
 	return 0;

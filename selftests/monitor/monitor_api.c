@@ -224,6 +224,7 @@ TEST_F(monitor, a_change_is_pending_until_its_callback_returns)
 	ASSERT_EQ(0, pthread_create(&second, NULL, drain_slowly, &slow));
 
 	EXPECT_TRUE(mrw_monitor_pending(self->monitor));
+	EXPECT_TRUE(mrw_counts_pending(mrw_monitor_counts(self->monitor)));
 	/* Neither waits for the delivery. */
 	EXPECT_EQ(0, mrw_watch_remove(self->monitor, watch(self->monitor, self->pages, 0, 1)));
 	sem_post(&slow.may_return);
@@ -231,6 +232,22 @@ TEST_F(monitor, a_change_is_pending_until_its_callback_returns)
 	pthread_join(second, NULL);
 	EXPECT_EQ(-EDEADLK, slow.from_inside);
 	EXPECT_FALSE(mrw_monitor_pending(self->monitor));
+}
+
+TEST_F(monitor, the_counts_say_what_is_pending)
+{
+	const struct mrw_counts *counts = mrw_monitor_counts(self->monitor);
+
+	EXPECT_EQ(NULL, mrw_monitor_counts(NULL));
+	for (int round = 0; round < 2; round++) {
+		self->pages[0] = 1;
+		watch(self->monitor, self->pages, 0, 0);
+		EXPECT_FALSE(mrw_counts_pending(counts));
+		ASSERT_EQ(0, madvise(self->pages, PAGE, MADV_DONTNEED));
+		EXPECT_TRUE(mrw_counts_pending(counts));
+		EXPECT_EQ(1, drain(self->monitor).count);
+		EXPECT_FALSE(mrw_counts_pending(counts));
+	}
 }
 
 TEST_F(monitor, bad_watches)
@@ -284,6 +301,7 @@ static int in_child(struct mrw_monitor *inherited, uint64_t id, char *page)
 	CHECK(!mrw_monitor_open(NULL, &own));
 	CHECK(mrw_watch_valid(own, watch(own, page, 0, 0)));
 	CHECK(!mrw_watch_valid(inherited, id) && mrw_monitor_pending(inherited));
+	CHECK(mrw_counts_pending(mrw_monitor_counts(inherited)));
 	CHECK(mrw_watch_add(inherited, page, 1, 0, 0, &unused) == -EBADF);
 	CHECK(mrw_watch_confirm(inherited, id) == -EBADF);
 	CHECK(mrw_watch_revalidate(inherited, id, 0) == -EBADF);
