@@ -7,6 +7,7 @@ Usage: stacks.py WORKER_FOLDER
 import statistics
 import sys
 import time
+from collections.abc import Sequence
 
 from measure import SETTLE_SECONDS, Worker, version
 from suite import RXE_KEY_CYCLE
@@ -25,8 +26,14 @@ ROWS = [
 ]
 
 
-def measure(folder: str, contender: str, workload: str, operations: int) -> list[float]:
-    workers = [Worker(folder, contender, workload, True, wrapper) for wrapper in WRAPPERS]
+def measure(
+    folder: str,
+    contender: str,
+    workload: str,
+    operations: int,
+    wrappers: Sequence[Sequence[str]] = WRAPPERS,
+) -> list[float]:
+    workers = [Worker(folder, contender, workload, True, wrapper) for wrapper in wrappers]
     for _ in range(ROUNDS):
         for worker in workers:
             time.sleep(SETTLE_SECONDS)

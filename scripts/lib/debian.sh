@@ -120,3 +120,24 @@ suite_depends() {
 	suite_apt "$1" apt-cache show --no-all-versions "$2" | sed -n 's/^Depends: //p' |
 		tr , '\n' | awk '{ print $1 }'
 }
+
+# suite_source SUITE PACKAGE FOLDER: unpacks a source package there, with Debian's patches applied.
+# apt keeps a state of its own for this, so the host needs no sources of that suite.
+suite_source() {
+	local state=$CACHE/apt/$1-source mirror options download
+	need_packages dpkg-dev debian-archive-keyring
+	locked apt update_package_lists
+	mirror=${MRW_MIRROR:-$(debian_mirror Debian)}
+	[ -n "$mirror" ] || die "this host uses no Debian mirror; name one in MRW_MIRROR"
+	mkdir -p "$state/lists/partial"
+	echo "deb-src [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $1 main" \
+		>"$state/sources.list"
+	options=(-o Dir::State="$state" -o Dir::State::status=/dev/null -o Dir::Cache="$state"
+		-o Dir::Etc::SourceList="$state/sources.list" -o Dir::Etc::SourceParts=/dev/null
+		-o Debug::NoLocking=true)
+	locked apt quietly apt-get "${options[@]}" update
+	download=$(mktemp -d)
+	quietly env -C "$download" apt-get "${options[@]}" source --download-only "$2"
+	quietly dpkg-source --no-copy -x "$download"/*.dsc "$3"
+	rm -r "$download"
+}

@@ -1,0 +1,37 @@
+# SPDX-License-Identifier: GPL-2.0-only
+# The stacks and programs that the tests of patches/ run. They are built only for those tests.
+
+PATCHES := $(OUTPUT)/patches/programs
+patches-objects = $(patsubst %,$(OUTPUT)/obj/patches/programs/%.o,$(1))
+
+# ./run patches knows whether a build is up to date.
+patched-%:
+	$(Q)$(TOP)/run patches $*
+
+# They are linked with Debian's stacks, and the tests choose a build with LD_LIBRARY_PATH.
+$(PATCHES)/%-libfabric: $(call patches-objects,% libfabric) $(SUPPORT)
+	$(call link-probe,-lfabric -luring $(COUNTING_LIBS))
+
+$(PATCHES)/%-libfabric-late: $(call patches-objects,% libfabric late) $(SUPPORT)
+	$(call link-probe,-lfabric -luring $(COUNTING_LIBS))
+
+$(PATCHES)/%-ucx: $(call patches-objects,% ucp) $(SUPPORT)
+	$(call link-probe,-lucp -luring $(COUNTING_LIBS))
+
+$(call patches-objects,late): TEST_CPPFLAGS = -D_GNU_SOURCE \
+	$(addprefix -I$(BUILD)/patches/libfabric-patched/source/,. include prov/verbs/src)
+$(call patches-objects,late): | patched-libfabric
+
+NOT_TESTS += patches/programs/%
+HELPERS += patches/programs/checks.sh
+
+# $(call needs-patched,TEST,STACK,OUR_PROGRAMS,THE_ADAPTERS_PROGRAMS)
+define needs-patched
+$(call needs,$(1),$(4))
+$(OUTPUT)/$(1).ready: $(addprefix $(PATCHES)/,$(3)) | patched-$(2)
+endef
+
+$(eval $(call needs-patched,patches/slow/patched_libfabric.sh,libfabric, \
+	catalogue-libfabric catalogue-libfabric-late release-libfabric,libfabric reuse-openmpi))
+$(eval $(call needs-patched,patches/slow/patched_ucx.sh,ucx,catalogue-ucx release-ucx, \
+	ucx reuse-openmpi reuse-mpich workloads-openmpi-asan))

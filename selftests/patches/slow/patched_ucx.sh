@@ -1,0 +1,49 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0-only
+# UCX with our patch, beside the same source without it. Nothing is preloaded.
+STACK=ucx
+. "$(dirname "$0")/../programs/checks.sh"
+
+# Left to itself, this release copies on soft-RoCE, and so would use no stale key.
+export UCX_RNDV_SCHEME=get_zcopy
+probe=("$PROGRAMS/ucx" init connect)
+
+check_cache "${probe[@]}"
+measure "${PATCHED[@]}" "$PROGRAMS/ucx" init forks steady cleanup init steady cleanup
+check a_fork_and_a_second_context_work holds 'forks_child_status == 0 && steady_registrations == 1'
+# A transport that pins nothing stands in for a device with on-demand paging.
+measure "${PATCHED[@]}" env -u UCX_NET_DEVICES UCX_TLS=self "$PROGRAMS/ucx" init on_demand
+check unpinned_memory_stays_untouched holds 'on_demand_pages == 0'
+
+measure "${PATCHED[@]}" UCX_RCACHE_MRWATCH=no "${probe[@]}" changes count
+check it_can_be_turned_off holds 'changes_stale > 0 && count_patched > 0'
+measure "${WITHOUT_MODULE[@]}" UCX_RCACHE_MRWATCH=yes "$PROGRAMS/ucx" init steady
+check required_without_the_module_it_does_not_cache holds "$UNCACHED"
+check required_without_the_module_it_says_why said 1 'ERROR.*mrwatch is not available'
+measure "${PATCHED[@]}" mrwatch run -- "${probe[@]}" changes steady
+check it_works_under_the_preload holds 'changes_stale == 0 && steady_registrations == 1'
+
+check_job mpich p2p collective one_sided threads
+check_job openmpi p2p collective one_sided threads
+
+# One buffer is sent 45 times. The job makes other registrations too, so it is compared with
+# one that has no cache.
+sanitized=(ASAN_OPTIONS=detect_leaks=0 OMPI_MCA_memory=^patcher "${launcher[@]}" "$workloads-asan")
+measure "${STOCK[@]}" "${sanitized[@]}" reuse
+echo "# stock under AddressSanitizer: $results"$'\n'"# ${printed//$'\n'/$'\n'# }"
+measure "${PATCHED[@]}" UCX_RCACHE_ENABLE=n "${sanitized[@]}" reuse
+echo "# without a cache: $results"
+check a_sanitized_program_can_miss holds 'kernel >= 2 * 45'
+keep_as_stock
+measure "${PATCHED[@]}" "${sanitized[@]}" reuse
+echo "# patched: $results"
+check a_sanitized_program_hits holds 'kernel <= stock_kernel - 2 * 44'
+measure "${PATCHED[@]}" "${sanitized[@]}" churn
+check a_sanitized_program_is_right_when_it_frees holds 'packets > 0'
+
+check_own_tests gtest 'OK \] [a-z_.]+' 20 gtest
+check the_tests_that_the_patch_adds_pass said 7 'OK \] test_rcache_monitor\.'
+
+check_stock_catalogue
+check_catalogue the_catalogue catalogue-ucx
+finish
