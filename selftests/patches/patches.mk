@@ -18,8 +18,8 @@ $(PATCHES)/%-libfabric-late: $(call patches-objects,% libfabric late) $(SUPPORT)
 $(PATCHES)/%-ucx: $(call patches-objects,% ucp) $(SUPPORT)
 	$(call link-probe,-lucp -luring $(COUNTING_LIBS))
 
-$(call patches-objects,late): TEST_CPPFLAGS = -D_GNU_SOURCE \
-	$(addprefix -I$(BUILD)/patches/libfabric-patched/source/,. include prov/verbs/src)
+$(call patches-objects,late): TEST_CPPFLAGS = $(addprefix -I$(BUILD)/patches/libfabric-patched/source/, \
+	. include prov/verbs/src prov/verbs/include)
 $(call patches-objects,late): | patched-libfabric
 
 NOT_TESTS += patches/programs/%

@@ -4,9 +4,9 @@
  * knows nothing of mrwatch. For each change it prints "real" or "apparent", the name, and one of:
  *
  *   kept      the get after the change hit, and its key was right
- *   renewed   it registered again and the key was right, or it failed as the memory was gone
+ *   renewed   it registered again and the key was right, or it failed as plain verbs do
  *   stale     it gave a key of other pages
- *   refused   the stack does not register such memory at all
+ *   refused   the stack registers everything for writing, which this memory never allowed
  *   skipped   this machine cannot make the change
  *   broken    a step failed
  */
@@ -23,8 +23,10 @@
 /* Some changes wait for a kernel thread. */
 #define TIMEOUT 120
 
+static struct ibv_pd *pd;
 static struct ibv_mr *latest;
-static unsigned int successes, refusals;
+static unsigned int successes;
+static bool rightly_refused;
 
 static void remember(struct ibv_mr *mr)
 {
@@ -40,7 +42,7 @@ static int get(void *ctx, void *addr, size_t len, unsigned int access, struct ib
 	held = stack_get(addr, len);
 	registration_hooks.after_reg = NULL;
 	if (!held) {
-		refusals++;
+		rightly_refused = pd && !ibv_reg_mr(pd, addr, len, WIRE_ACCESS);
 		return -EFAULT;
 	}
 	REQUIRE(latest && stack_has_key(latest->rkey));
@@ -64,12 +66,17 @@ static const char *run(const struct change *change)
 	/* The wire must be in the stack's protection domain, which a first registration reveals. */
 	stack_open();
 	REQUIRE(!get(NULL, map_anonymous(NULL, PAGE), PAGE, 0, &first));
-	REQUIRE(!wire_open(&wire, first->pd));
+	pd = first->pd;
+	REQUIRE(!wire_open(&wire, pd));
 	put(NULL);
 	successes = 0;
 
-	if (change_run(change, &wire, &client, &result))
-		return refusals && !successes ? "refused" : "broken";
+	if (change_run(change, &wire, &client, &result)) {
+		if (!rightly_refused)
+			return "broken";
+		/* A change may itself leave the memory read-only. */
+		return successes ? "renewed" : "refused";
+	}
 	if (result.skip)
 		return "skipped";
 	if (result.stale)

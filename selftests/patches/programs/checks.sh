@@ -22,7 +22,7 @@ run_catalogue() {
 	done
 	results+=" lost=$(grep -c '^apparent .* renewed$' <<<"$printed")"
 	printed=$(grep -vE ' kept$|^real .* renewed$' <<<"$printed")
-	echo "# $results"$'\n'"# ${printed//$'\n'/$'\n'# }"
+	echo "# $results"
 }
 
 # check_catalogue NAME PROGRAM: after check_stock_catalogue.
@@ -31,6 +31,16 @@ check_catalogue() {
 	check "$1_gives_no_stale_key" holds 'stale == 0 && broken == 0 && skipped == 0'
 	check "$1_judges_as_many_changes_as_stock" holds \
 		'kept + renewed == stock_kept + stock_renewed + stock_stale && refused == stock_refused'
+}
+
+# check_losses [PATTERN]: of the changes that move no page, only those cost a registration that
+# unmap shared pages from this process, and those that match. Only a fault could tell that the pages
+# are the same, and the patches fault in no memory that nobody has asked for.
+check_losses() {
+	local expected='(thp_pmd_split|pageout|dontneed)_shmem|pageout_process_madvise'
+	expected+="|dontneed_shared_hugetlb|pmd_unshare_by_.*${1:+|$1}"
+	results+=" unexpected=$(grep '^apparent .* renewed$' <<<"$printed" | grep -cvE " ($expected) ")"
+	check the_catalogue_loses_few_good_registrations holds 'unexpected == 0 && kept > 0'
 }
 
 check_stock_catalogue() {

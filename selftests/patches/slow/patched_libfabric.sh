@@ -7,9 +7,12 @@ STACK=libfabric
 probe=("$PROGRAMS/libfabric" open)
 
 check_cache "${probe[@]}"
-measure "${PATCHED[@]}" "${probe[@]}" threads reopen threads count close
+measure "${PATCHED[@]}" "${probe[@]}" reopen threads close
 check threads_are_coherent holds 'threads_stale == 0'
-check it_starts_no_thread holds 'count_threads == 1'
+measure "${STOCK[@]}" "${probe[@]}" steady count
+keep_as_stock
+measure "${PATCHED[@]}" "${probe[@]}" steady count
+check it_starts_no_thread holds 'count_threads == stock_count_threads'
 # Two domains, each with a cache of 16 entries.
 measure "${PATCHED[@]}" FI_MR_CACHE_MAX_COUNT=16 "${probe[@]}" bounded
 check a_watch_ends_with_its_entry holds 'bounded_watches <= 32 && bounded_stale == 0'
@@ -37,5 +40,6 @@ check_own_tests fi_mr_cache_evict '^Running .*PASS' 3 fi_mr_cache_evict -p verbs
 
 check_stock_catalogue
 check_catalogue the_catalogue catalogue-libfabric
+check_losses
 check_catalogue the_catalogue_with_late_watches catalogue-libfabric-late
 finish

@@ -46,4 +46,6 @@ check the_tests_that_the_patch_adds_pass said 7 'OK \] test_rcache_monitor\.'
 
 check_stock_catalogue
 check_catalogue the_catalogue catalogue-ucx
+# UCX empties its cache at every fork, with or without the patch.
+check_losses 'fork.*'
 finish
