@@ -32,6 +32,6 @@ $(OUTPUT)/$(1).ready: $(addprefix $(PATCHES)/,$(3)) | patched-$(2)
 endef
 
 $(eval $(call needs-patched,patches/slow/patched_libfabric.sh,libfabric, \
-	catalogue-libfabric catalogue-libfabric-late release-libfabric,libfabric reuse-openmpi))
-$(eval $(call needs-patched,patches/slow/patched_ucx.sh,ucx,catalogue-ucx release-ucx, \
+	catalogue-libfabric catalogue-libfabric-late moments-libfabric,libfabric reuse-openmpi))
+$(eval $(call needs-patched,patches/slow/patched_ucx.sh,ucx,catalogue-ucx moments-ucx, \
 	ucx reuse-openmpi reuse-mpich workloads-openmpi-asan))

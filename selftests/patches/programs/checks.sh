@@ -73,8 +73,9 @@ check_cache() {
 	check without_the_module_it_has_hooks_and_hits holds \
 		'steady_registrations == 1 && count_patched > 0 && lines == 0'
 
-	measure "${PATCHED[@]}" "$OUR_PROGRAMS/release-$STACK"
+	measure "${PATCHED[@]}" "$OUR_PROGRAMS/moments-$STACK"
 	check the_next_hit_unpins_a_freed_buffer holds 'released_kib == 1024'
+	check a_change_during_a_registration_is_seen holds 'raced_registrations == 1'
 }
 
 # check_job MPI PART...
