@@ -185,13 +185,16 @@ typedef void (*mrw_event_fn)(const struct mrw_event *event, void *arg);
 MRW_API bool mrw_monitor_pending(const struct mrw_monitor *monitor);
 
 /**
- * struct mrw_counts - what mrw_counts_pending() reads; only the library writes it
- * @changes: the module's count of changes, or NULL in a forked child
- * @delivered: how many of them have been delivered
+ * struct mrw_counts - what mrw_counts_pending() reads
+ * @offset: bytes from this struct to the module's count of changes
+ * @next: the count at which a change is pending: those delivered, plus one
+ *
+ * In a forked child both are 0. The count is then @offset itself, which has
+ * reached @next, so a child needs no test of its own.
  */
 struct mrw_counts {
-	const uint64_t *changes;
-	uint64_t delivered;
+	uint64_t offset;
+	uint64_t next;
 };
 
 /**
@@ -211,15 +214,18 @@ MRW_API const struct mrw_counts *mrw_monitor_counts(const struct mrw_monitor *mo
  * This is for a hit path that is so short that a call would show. It may stay
  * true for a moment after mrw_monitor_drain() has returned, so do not loop on it.
  *
+ * A caller without a monitor can pass counts of its own, with an offset of 0 and
+ * a next of 1, for which nothing is ever pending.
+ *
  * Context: Any thread. No lock and no system call.
  * Return: true if a change is not yet delivered, and always in a forked child.
  */
 static inline bool mrw_counts_pending(const struct mrw_counts *counts)
 {
-	const uint64_t *changes = counts->changes;
+	uintptr_t address = (uintptr_t)counts + (uintptr_t)counts->offset;
+	uint64_t changes = __atomic_load_n((const uint64_t *)address, __ATOMIC_ACQUIRE);
 
-	return !changes || __atomic_load_n(changes, __ATOMIC_ACQUIRE) !=
-				   __atomic_load_n(&counts->delivered, __ATOMIC_ACQUIRE);
+	return changes >= __atomic_load_n(&counts->next, __ATOMIC_ACQUIRE);
 }
 
 /**

@@ -148,7 +148,10 @@ int mrw_monitor_open(const struct mrw_monitor_opts *opts, struct mrw_monitor **m
 		goto close_device;
 	}
 	init_drain_lock(opened);
-	opened->counts.changes = (const uint64_t *)&opened->device.ring->changes;
+	opened->counts = (struct mrw_counts){
+		.offset = (uintptr_t)&opened->device.ring->changes - (uintptr_t)&opened->counts,
+		.next = 1,
+	};
 	*monitor = opened;
 	return 0;
 
@@ -479,7 +482,7 @@ int mrw_monitor_drain(struct mrw_monitor *monitor, mrw_event_fn fn, void *arg)
 	cancel = mrw_defer_cancel();
 	mrw_device_drain(&monitor->device, &ops, &delivery);
 	/* Pairs with the load in mrw_counts_pending(). */
-	store_release(&monitor->counts.delivered, monitor->device.drained);
+	store_release(&monitor->counts.next, monitor->device.drained + 1);
 	pthread_mutex_unlock(&monitor->drain_lock);
 	mrw_restore_cancel(cancel);
 	return 0;

@@ -5,7 +5,7 @@
 . "$(dirname "${BASH_SOURCE[0]}")/../../adapters/mpi/checks.sh"
 
 OUR_PROGRAMS=$MRW_BUILD/selftests/patches/programs
-BUILDS=$MRW_BUILD/patches/$STACK
+BUILDS=$MRW_BUILD/patches/${STACK:?}
 # Each of these goes in front of a command.
 STOCK=(env LD_LIBRARY_PATH="$BUILDS-stock/lib")
 PATCHED=(env LD_LIBRARY_PATH="$BUILDS-patched/lib:$MRW_BUILD/lib")
@@ -33,7 +33,7 @@ check_catalogue() {
 		'kept + renewed == stock_kept + stock_renewed + stock_stale && refused == stock_refused'
 }
 
-# check_losses [PATTERN]: of the changes that move no page, only those cost a registration that
+# check_losses PATTERN: of the changes that move no page, only those cost a registration that
 # unmap shared pages from this process, and those that match. Only a fault could tell that the pages
 # are the same, and the patches fault in no memory that nobody has asked for.
 check_losses() {

@@ -40,6 +40,6 @@ check_own_tests fi_mr_cache_evict '^Running .*PASS' 3 fi_mr_cache_evict -p verbs
 
 check_stock_catalogue
 check_catalogue the_catalogue catalogue-libfabric
-check_losses
+check_losses ''
 check_catalogue the_catalogue_with_late_watches catalogue-libfabric-late
 finish
