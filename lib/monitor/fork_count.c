@@ -58,7 +58,9 @@ bool mrw_fork_count_take(const void *addr, size_t len)
 
 void mrw_fork_count_drop(const void *addr, size_t len)
 {
-	load_relaxed (&drop)((void *)addr, len);
+	mrw_fork_range_fn *dofork = load_relaxed(&drop);
+
+	dofork((void *)addr, len);
 }
 
 void mrw_fork_count_suspect_mode(void)
