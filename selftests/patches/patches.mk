@@ -18,6 +18,9 @@ $(PATCHES)/%-libfabric-late: $(call patches-objects,% libfabric late) $(SUPPORT)
 $(PATCHES)/%-ucx: $(call patches-objects,% ucp) $(SUPPORT)
 	$(call link-probe,-lucp -luring $(COUNTING_LIBS))
 
+$(PATCHES)/sanitized: patches/programs/sanitized.c $(OUTPUT)/obj/adapters/mpi/buffers.o
+	$(call link-mpi,mpicc.openmpi,-fsanitize=address)
+
 $(call patches-objects,late): TEST_CPPFLAGS = $(addprefix -I$(BUILD)/patches/libfabric-patched/source/, \
 	. include prov/verbs/src prov/verbs/include)
 $(call patches-objects,late): | patched-libfabric
@@ -33,5 +36,5 @@ endef
 
 $(eval $(call needs-patched,patches/slow/patched_libfabric.sh,libfabric, \
 	catalogue-libfabric catalogue-libfabric-late moments-libfabric,libfabric reuse-openmpi))
-$(eval $(call needs-patched,patches/slow/patched_ucx.sh,ucx,catalogue-ucx moments-ucx, \
-	ucx reuse-openmpi reuse-mpich workloads-openmpi-asan))
+$(eval $(call needs-patched,patches/slow/patched_ucx.sh,ucx, \
+	catalogue-ucx moments-ucx sanitized,ucx reuse-openmpi reuse-mpich))

@@ -78,6 +78,16 @@ check_cache() {
 	check a_change_during_a_registration_is_seen holds 'raced_registrations == 1'
 }
 
+# way_in COMMAND...: what doctor finds, with the command in front of it.
+way_in() {
+	"$@" mrwatch doctor --json | jq -r '.checks[] | select(.check == "way-in") | .code'
+}
+
+check_doctor() {
+	check doctor_recognises_the_patch ends 0 patch way_in "${PATCHED[@]}"
+	check doctor_finds_none_in_stock ends 0 none way_in "${STOCK[@]}"
+}
+
 # check_job MPI PART...
 check_job() {
 	local part corrupts=1 no_hooks=()

@@ -6,6 +6,7 @@ STACK=libfabric
 
 probe=("$PROGRAMS/libfabric" open)
 
+check_doctor
 check_cache "${probe[@]}"
 measure "${PATCHED[@]}" "${probe[@]}" reopen threads close
 check threads_are_coherent holds 'threads_stale == 0'

@@ -8,6 +8,7 @@ STACK=ucx
 export UCX_RNDV_SCHEME=get_zcopy
 probe=("$PROGRAMS/ucx" init connect)
 
+check_doctor
 check_cache "${probe[@]}"
 measure "${PATCHED[@]}" "$PROGRAMS/ucx" init forks steady cleanup init steady cleanup
 check a_fork_and_a_second_context_work holds 'forks_child_status == 0 && steady_registrations == 1'
@@ -26,20 +27,21 @@ check it_works_under_the_preload holds 'changes_stale == 0 && steady_registratio
 check_job mpich p2p collective one_sided threads
 check_job openmpi p2p collective one_sided threads
 
-# One buffer is sent 45 times. The job makes other registrations too, so it is compared with
-# one that has no cache.
-sanitized=(ASAN_OPTIONS=detect_leaks=0 OMPI_MCA_memory=^patcher "${launcher[@]}" "$workloads-asan")
-measure "${STOCK[@]}" "${sanitized[@]}" reuse
-echo "# stock under AddressSanitizer: $results"$'\n'"# ${printed//$'\n'/$'\n'# }"
-measure "${PATCHED[@]}" UCX_RCACHE_ENABLE=n "${sanitized[@]}" reuse
-echo "# without a cache: $results"
-check a_sanitized_program_can_miss holds 'kernel >= 2 * 45'
+# By default the sanitizer holds 256 MiB of freed blocks back, and only then reuses an address.
+sanitized=(ASAN_OPTIONS=detect_leaks=0:quarantine_size_mb=0 OMPI_MCA_memory=^patcher
+	"${launcher[@]}" "$OUR_PROGRAMS/sanitized")
+measure "${STOCK[@]}" "${sanitized[@]}"
+echo "# $results"
+check a_sanitized_program_corrupts_on_stock holds 'corrupt > 0'
+measure "${STOCK[@]}" UCX_RCACHE_ENABLE=n "${sanitized[@]}"
+echo "# $results"
+check a_sanitized_program_is_right_on_stock_without_a_cache holds 'corrupt == 0'
 keep_as_stock
-measure "${PATCHED[@]}" "${sanitized[@]}" reuse
-echo "# patched: $results"
-check a_sanitized_program_hits holds 'kernel <= stock_kernel - 2 * 44'
-measure "${PATCHED[@]}" "${sanitized[@]}" churn
-check a_sanitized_program_is_right_when_it_frees holds 'packets > 0'
+measure "${PATCHED[@]}" "${sanitized[@]}"
+echo "# $results"
+# Each rank saves a registration at every transfer but the first of a block.
+check a_sanitized_program_is_right_and_hits holds \
+	'corrupt == 0 && kernel <= stock_kernel - 2 * (transfers - blocks)'
 
 check_own_tests gtest 'OK \] [a-z_.]+' 20 gtest
 check the_tests_that_the_patch_adds_pass said 7 'OK \] test_rcache_monitor\.'
