@@ -5,10 +5,17 @@
 
 #include <linux/mm.h>
 #include <linux/module.h>
+#include <linux/rmap.h>
+#include <linux/sched/coredump.h>
 #include <linux/sched/mm.h>
 #include <linux/uaccess.h>
+#include <linux/version.h>
 
 #include "features.gen.h"
+
+#ifdef MRW_HAVE_EXEC_STATE
+#include <linux/sched/exec_state.h>
+#endif
 
 #ifndef __uninitialized
 #if __has_attribute(__uninitialized__)
@@ -18,9 +25,23 @@
 #endif
 #endif
 
-/* Linux 5.10 lacks it on arm64. */
-#ifndef TASK_SIZE_MAX
-#define TASK_SIZE_MAX TASK_SIZE
+/*
+ * walk.c reads page tables without the kernel's help. Its rules are not an interface, so no probe
+ * can tell whether they still hold, and a build on any other kernel would succeed all the same.
+ * This is therefore a list of the series on which the catalogue of mapping changes has passed.
+ * Vendors change memory management within a series, so their releases count one by one.
+ */
+#define MRW_SERIES_IS(major, minor) \
+	(LINUX_VERSION_CODE >> 8 == KERNEL_VERSION(major, minor, 0) >> 8)
+#define MRW_RHEL_IS(major, minor) (RHEL_MAJOR == (major) && RHEL_MINOR == (minor))
+
+#if !(defined(CONFIG_X86_64) || defined(CONFIG_ARM64)) || defined(CONFIG_SUSE_KERNEL)
+#define MRW_KNOWN_PAGE_TABLES 0
+#elif defined(RHEL_MAJOR)
+#define MRW_KNOWN_PAGE_TABLES \
+	(MRW_RHEL_IS(8, 10) || MRW_RHEL_IS(9, 2) || MRW_RHEL_IS(9, 6) || MRW_RHEL_IS(10, 0))
+#else
+#define MRW_KNOWN_PAGE_TABLES (MRW_SERIES_IS(5, 10) || MRW_SERIES_IS(6, 1) || MRW_SERIES_IS(6, 12))
 #endif
 
 /* The core's exports are for mrwatch_kdreg2.ko alone. Since 6.13 a namespace is a string. */
@@ -53,6 +74,21 @@ static inline void vm_flags_mod(struct vm_area_struct *vma, unsigned long set, u
 	vma->vm_flags = (vma->vm_flags | set) & ~clear;
 }
 #endif
+
+/* Could the user of the current process attach a debugger to it? In doubt this says no. */
+static inline bool mrw_current_is_dumpable(void)
+{
+#if defined(MRW_HAVE_EXEC_STATE)
+	/* Only the task itself replaces this pointer. */
+	const struct task_exec_state *state = rcu_dereference_protected(current->exec_state, true);
+
+	return state && READ_ONCE(state->dumpable) == TASK_DUMPABLE_OWNER;
+#elif defined(MRW_HAVE_GET_DUMPABLE)
+	return current->mm && get_dumpable(current->mm) == SUID_DUMP_USER;
+#else
+	return false;
+#endif
+}
 
 #ifndef MRW_HAVE_MEMALLOC_PIN
 #define memalloc_pin_save memalloc_nocma_save
@@ -87,6 +123,12 @@ static inline bool mrw_peek_may_miss(struct page *page)
 {
 	return false;
 }
+
+/* Could a pinned private page of @vma point at @anon_vma? That is compared, never followed. */
+static inline bool mrw_owns_anon_vma(struct vm_area_struct *vma, const struct anon_vma *anon_vma)
+{
+	return anon_vma == vma->anon_vma;
+}
 #else
 /*
  * These kernels also unmap pinned private pages, to swap or to migrate them. And
@@ -94,8 +136,21 @@ static inline bool mrw_peek_may_miss(struct page *page)
  */
 static inline bool mrw_peek_may_miss(struct page *page)
 {
-	return !PageSlab(compound_head(page)) &&
-	       (page_mapcount(page) > 0 || PageSwapCache(page) || PageLocked(page));
+	return page_mapcount(page) > 0 || PageSwapCache(page) || PageLocked(page);
+}
+
+/* A page that a forked child has taken over may still point at an ancestor's anon_vma. */
+static inline bool mrw_owns_anon_vma(struct vm_area_struct *vma, const struct anon_vma *anon_vma)
+{
+	struct anon_vma_chain *link;
+	bool found = false;
+
+	/* The caller's read lock on the address space does not keep a first fault from adding a link. */
+	spin_lock(&vma->vm_mm->page_table_lock);
+	list_for_each_entry(link, &vma->anon_vma_chain, same_vma)
+		found |= link->anon_vma == anon_vma;
+	spin_unlock(&vma->vm_mm->page_table_lock);
+	return found;
 }
 #endif
 

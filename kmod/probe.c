@@ -9,6 +9,12 @@
 #include <linux/mmu_notifier.h>
 #include <linux/sched/mm.h>
 #endif
+#ifdef PROBE_EXEC_STATE
+#include <linux/sched/exec_state.h>
+#endif
+#ifdef PROBE_GET_DUMPABLE
+#include <linux/sched/coredump.h>
+#endif
 
 #ifndef CONFIG_MMU_NOTIFIER
 #error "mrwatch needs CONFIG_MMU_NOTIFIER, which INFINIBAND_ON_DEMAND_PAGING and KVM select"
@@ -29,10 +35,14 @@ int mrw_probe(struct vm_area_struct *vma, struct page *page)
 	       sizeof(vma->vm_mm->write_protect_seq);
 #elif defined(PROBE_ANON_EXCLUSIVE)
 	return PageAnonExclusive(page);
+#elif defined(PROBE_EXEC_STATE)
+	return rcu_access_pointer(current->exec_state)->dumpable == TASK_DUMPABLE_OWNER;
 #elif defined(PROBE_FAST_ONLY)
 	return get_user_pages_fast_only(0, 1, 0, &page);
 #elif defined(PROBE_FOLL_NOFAULT)
 	return FOLL_NOFAULT;
+#elif defined(PROBE_GET_DUMPABLE)
+	return get_dumpable(vma->vm_mm) == SUID_DUMP_USER;
 #elif defined(PROBE_MEMALLOC_PIN)
 	return memalloc_pin_save();
 #elif defined(PROBE_NAMESPACE_TOKEN)

@@ -3,15 +3,14 @@
 #ifndef MRW_CONTEXT_H
 #define MRW_CONTEXT_H
 
-#include <linux/mmu_notifier.h>
 #include <linux/sched.h>
 #include <linux/seq_file.h>
-#include <linux/spinlock.h>
 #include <linux/wait.h>
 
-#include "inflight.h"
+#include "account.h"
 #include "pages.h"
 #include "slots.h"
+#include "space.h"
 #include "watch.h"
 
 /* For people to read. Nothing may depend on them. */
@@ -32,7 +31,7 @@ struct mrw_stats {
  * @armed: optional; the watch has become valid for the first time
  * @revoked: the watch has become suspect or dead, and its word says so
  *
- * Both are called under &mrw_context.lock, and @revoked from reclaim too.
+ * Both are called under &mrw_space.lock, and @revoked from reclaim too.
  */
 struct mrw_front_end {
 	const char *name;
@@ -43,68 +42,49 @@ struct mrw_front_end {
 
 /**
  * struct mrw_context - the watches of one open file
- * @notifier: registered by mrw_context_start()
- * @lock: guards the watches, their words, the fields from here to @stats, and
- *	the front end's queue of events
- * @tree: watches by address
- * @tree_size: how many
- * @inflight: invalidations under way
+ * @space: NULL until mrw_context_start(), and constant afterwards. Its lock guards the
+ *	fields from here to @to_wake. The protocol and the lock order are described there
  * @slots: watches by id
  * @last_token: the newest token
  * @stats: for fdinfo
- * @settled: woken when an invalidation ends
+ * @to_wake: in &mrw_space.to_wake, or empty
  * @readers: woken after events
  * @frame_bytes: memory in frame records outside the watches
  * @max_frame_bytes: its cap
- * @max_page_watches: cap on the watches in @tree that cover one page
+ * @max_page_watches: cap on the watches of the whole space that cover one page
+ * @account: pays for all that the context holds
  * @front_end: the device
  * @pages: hold the words
  * @first_word_page: offset of the words in @pages
  * @mm: held by mm_count only, since a mapping of the file holds the context
  * @owner: the process that opened the file
- * @number: unique on this node
- * @started: in the table of started contexts
- *
- * While a word holds a token, the page tables map the pages that they mapped
- * when it was issued. Three rules keep that true:
- *
- * 1. An invalidation revokes words when it starts, before any page changes.
- * 2. Whoever wants a token first waits until no invalidation in flight overlaps
- *    the watch, since such a one may yet change pages and will not call again.
- * 3. It then notes &mrw_watch.changes, looks at the pages without the lock, and
- *    issues the token only if that count is still the same.
- *
- * Lock order: a front end's mutex, &mrw_slots.grow_lock or mmap_lock, the locks
- * of reclaim and rmap, @lock, the wait queues. Reclaim takes @lock, so nothing
- * under it may allocate or touch user memory.
+ * @number: unique while the module is loaded, and never 0
  */
 struct mrw_context {
-	struct mmu_notifier notifier;
-	spinlock_t lock;
-	struct rb_root_cached tree;
-	u32 tree_size;
-	struct mrw_inflight inflight;
+	struct mrw_space *space;
 	struct mrw_slots slots;
 	u64 last_token;
 	struct mrw_stats stats;
+	struct list_head to_wake;
 
-	wait_queue_head_t settled;
 	wait_queue_head_t readers;
 	atomic_long_t frame_bytes;
 	unsigned long max_frame_bytes;
 	u32 max_page_watches;
+	struct mrw_account *account;
 	const struct mrw_front_end *front_end;
 	struct mrw_pages *pages;
 	pgoff_t first_word_page;
 	struct mm_struct *mm;
 	struct pid *owner;
 	u64 number;
-	struct hlist_node started;
 };
 
-static inline struct mrw_context *mrw_notifier_context(struct mmu_notifier *notifier)
+/* Until this is true the context has no lock, and nothing that a lock would guard may be used. */
+static inline bool mrw_context_is_started(const struct mrw_context *ctx)
 {
-	return container_of(notifier, struct mrw_context, notifier);
+	/* Pairs with the release in mrw_context_start(). */
+	return smp_load_acquire(&ctx->space);
 }
 
 /* Compares address spaces and not processes: vfork() and CLONE_VM share ours. */
@@ -120,7 +100,8 @@ static inline u32 mrw_narrow_token(u64 token)
 }
 
 int mrw_context_init(struct mrw_context *ctx, const struct mrw_front_end *front_end);
-int mrw_context_start(struct mrw_context *ctx, struct mrw_pages *pages, pgoff_t first_word_page);
+void mrw_context_start(struct mrw_context *ctx, struct mrw_space *space, struct mrw_pages *pages,
+		       pgoff_t first_word_page);
 void mrw_context_stop(struct mrw_context *ctx);
 void mrw_context_destroy(struct mrw_context *ctx);
 void mrw_context_show(struct mrw_context *ctx, struct seq_file *seq);

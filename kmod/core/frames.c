@@ -22,12 +22,29 @@ void mrw_frames_init(struct mrw_frames *frames)
 	frames->capacity = 1;
 }
 
+static int charge(struct mrw_context *ctx, size_t bytes, size_t replaced)
+{
+	int err = -EDQUOT;
+
+	if (atomic_long_add_return(bytes, &ctx->frame_bytes) - replaced <= ctx->max_frame_bytes)
+		err = mrw_account_charge(ctx->account, mrw_allocation_cost(bytes));
+	if (err)
+		atomic_long_sub(bytes, &ctx->frame_bytes);
+	return err;
+}
+
+static void refund(struct mrw_context *ctx, size_t bytes)
+{
+	atomic_long_sub(bytes, &ctx->frame_bytes);
+	mrw_account_refund(ctx->account, mrw_allocation_cost(bytes));
+}
+
 void mrw_frames_free(struct mrw_context *ctx, struct mrw_frames *frames)
 {
 	if (mrw_frames_are_inline(frames))
 		return;
-	atomic_long_sub(frames->capacity * sizeof(*frames->extents), &ctx->frame_bytes);
 	kvfree(frames->extents);
+	refund(ctx, frames->capacity * sizeof(*frames->extents));
 	mrw_frames_init(frames);
 }
 
@@ -37,19 +54,19 @@ static int grow(struct mrw_context *ctx, struct mrw_frames *frames, unsigned lon
 	unsigned long capacity = max3(4UL * frames->capacity, 4 * runs_in_hand, MIN_EXTENTS);
 	size_t old_bytes = 0, bytes;
 	struct mrw_extent *extents;
+	int err;
 
 	capacity = min(capacity, frames->count + pages_left);
 	bytes = capacity * sizeof(*extents);
 	if (!mrw_frames_are_inline(frames))
 		old_bytes = frames->capacity * sizeof(*extents);
 
-	if (atomic_long_add_return(bytes, &ctx->frame_bytes) - old_bytes > ctx->max_frame_bytes) {
-		atomic_long_sub(bytes, &ctx->frame_bytes);
-		return -EDQUOT;
-	}
+	err = charge(ctx, bytes, old_bytes);
+	if (err)
+		return err;
 	extents = kvmalloc(bytes, GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
 	if (!extents) {
-		atomic_long_sub(bytes, &ctx->frame_bytes);
+		refund(ctx, bytes);
 		return -ENOMEM;
 	}
 
@@ -159,7 +176,7 @@ static int survey_settled(unsigned long addr, unsigned long count, struct mrw_ru
 	int i, nr;
 
 	local_irq_disable();
-	nr = mrw_walk(addr, count, true, runs);
+	nr = mrw_walk_directly(addr, count, true, runs);
 	for (i = 0; i < nr; i++)
 		if (unlikely(page_zonenum(pfn_to_page(runs[i].pfn)) >= ZONE_MOVABLE))
 			nr = -EBUSY;
@@ -194,7 +211,7 @@ int mrw_frames_record(struct mrw_context *ctx, struct mrw_watch *watch, bool wri
 {
 	unsigned long total = mrw_page_count(watch->start, watch->last);
 	struct mrw_run runs[MRW_MAX_RUNS] __uninitialized;
-	bool pinning = false;
+	bool pinning = !mrw_walks_directly();
 	int err;
 
 	watch->frames.count = 0;
@@ -277,11 +294,8 @@ static int look_up(const struct mrw_watch *watch, unsigned long index, unsigned 
 	unsigned long addr = watch->start + (index << PAGE_SHIFT), old_pfn;
 	/* For a cache, a page that the next write would replace is as good as gone. */
 	bool write = MRW_COW_BREAKS_PINS && !watch->history;
-	int nr;
+	int nr = mrw_walk(addr, count, write, runs);
 
-	local_irq_disable();
-	nr = mrw_walk(addr, count, write, runs);
-	local_irq_enable();
 	if (nr)
 		return nr;
 	old_pfn = extent_pfn(find_extent(&watch->frames, index), index);

@@ -1,23 +1,29 @@
 // SPDX-License-Identifier: GPL-2.0-only
+/* Recording the changes that reach a traced watch, and finding the one to blame. */
 #include <asm/syscall.h>
 #include <linux/compat.h>
 #include <linux/cred.h>
 #include <linux/pid.h>
 #include <linux/sched/task_stack.h>
-#include <linux/slab.h>
 #include <linux/timekeeping.h>
 
+#include "compat.h"
 #include "context.h"
 #include "history.h"
 
-/* Free it with kfree(). */
-struct mrw_history *mrw_history_alloc(void)
+/* Returns an empty history, or an error. */
+struct mrw_history *mrw_history_alloc(struct mrw_context *ctx)
 {
-	struct mrw_history *history = kzalloc(sizeof(*history), GFP_KERNEL_ACCOUNT);
+	struct mrw_history *history = mrw_account_zalloc(ctx->account, sizeof(*history));
 
-	if (history)
-		history->user = current_euid();
+	if (!IS_ERR(history))
+		current_euid_egid(&history->user, &history->group);
 	return history;
+}
+
+void mrw_history_free(struct mrw_context *ctx, struct mrw_history *history)
+{
+	mrw_account_free(ctx->account, history, sizeof(*history));
 }
 
 static bool covers(const struct mrwatch_change *change, struct mrw_span span)
@@ -51,10 +57,15 @@ static bool make_room(struct mrw_history *history)
 	return history->count < MRW_HISTORY_CHANGES;
 }
 
-static bool is_only(kuid_t user)
+/* The rules by which ptrace(2) lets one process see which system call another is in. */
+static bool may_see_current(const struct mrw_history *history)
 {
-	return uid_eq(current_uid(), user) && uid_eq(current_euid(), user) &&
-	       uid_eq(current_suid(), user);
+	const struct cred *cred = current_cred();
+
+	return uid_eq(cred->uid, history->user) && uid_eq(cred->euid, history->user) &&
+	       uid_eq(cred->suid, history->user) && gid_eq(cred->gid, history->group) &&
+	       gid_eq(cred->egid, history->group) && gid_eq(cred->sgid, history->group) &&
+	       mrw_current_is_dumpable();
 }
 
 /* Reclaim runs in anybody's process, and what a stranger is doing is not for the watcher to see. */
@@ -68,7 +79,7 @@ static void name_current(const struct mrw_context *ctx, const struct mrw_history
 		change->flags = MRWATCH_CHANGE_BY_KERNEL;
 		return;
 	}
-	if (!mrw_context_is_callers(ctx) && !is_only(history->user))
+	if (!mrw_context_is_callers(ctx) && !may_see_current(history))
 		return;
 	change->pid = task_tgid_nr_ns(current, ns);
 	change->tid = task_pid_nr_ns(current, ns);

@@ -13,18 +13,21 @@
 struct mrw_context;
 
 /**
- * struct mrw_history - under &mrw_context.lock
+ * struct mrw_history - under &mrw_space.lock
  * @user: who armed the watch, and so whose processes it may learn of
+ * @group: likewise
  * @count: entries in @changes
  * @changes: oldest first
  */
 struct mrw_history {
 	kuid_t user;
+	kgid_t group;
 	u32 count;
 	struct mrwatch_change changes[MRW_HISTORY_CHANGES];
 };
 
-struct mrw_history *mrw_history_alloc(void);
+struct mrw_history *mrw_history_alloc(struct mrw_context *ctx);
+void mrw_history_free(struct mrw_context *ctx, struct mrw_history *history);
 bool mrw_history_note(const struct mrw_context *ctx, struct mrw_history *history,
 		      struct mrw_span span, u32 kind);
 const struct mrwatch_change *mrw_history_blame(const struct mrw_history *history,

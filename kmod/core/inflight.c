@@ -4,9 +4,10 @@
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 
-#include "context.h"
+#include "account.h"
 #include "inflight.h"
 #include "params.h"
+#include "space.h"
 #include "testing.h"
 
 /* A callback searches the table, so its size bounds the callback's work. */
@@ -19,38 +20,46 @@ void mrw_inflight_init(struct mrw_inflight *inflight)
 	inflight->capacity = ARRAY_SIZE(inflight->first);
 }
 
-static void free_table(struct mrw_inflight *inflight, struct mrw_invalidation *table)
+static size_t table_cost(unsigned int capacity)
 {
-	if (table != inflight->first)
-		kvfree(table);
+	return mrw_allocation_cost(capacity * sizeof(struct mrw_invalidation));
 }
 
-void mrw_inflight_destroy(struct mrw_inflight *inflight)
+static void free_table(struct mrw_space *space, struct mrw_invalidation *table,
+		       unsigned int capacity)
 {
-	free_table(inflight, inflight->table);
+	if (table == space->inflight.first)
+		return;
+	kvfree(table);
+	mrw_account_refund(space->account, table_cost(capacity));
+}
+
+void mrw_inflight_destroy(struct mrw_space *space)
+{
+	free_table(space, space->inflight.table, space->inflight.capacity);
 }
 
 /* Drops the lock. Without memory the table stays as it is, which costs only time. */
-static void grow_if_spilled(struct mrw_context *ctx) __must_hold(&ctx->lock)
+static void grow_if_spilled(struct mrw_space *space) __must_hold(&space->lock)
 {
-	struct mrw_inflight *inflight = &ctx->inflight;
+	struct mrw_inflight *inflight = &space->inflight;
 	unsigned int capacity = GROWTH * inflight->capacity;
 	struct mrw_invalidation *table;
 
 	if (!inflight->spilled || inflight->count < inflight->capacity / 2 ||
-	    capacity > MAX_CAPACITY)
+	    capacity > MAX_CAPACITY || mrw_account_charge(space->account, table_cost(capacity)))
 		return;
-	spin_unlock(&ctx->lock);
+	spin_unlock(&space->lock);
 	table = kvmalloc_array(capacity, sizeof(*table), GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
-	spin_lock(&ctx->lock);
+	spin_lock(&space->lock);
 	if (table && capacity > inflight->capacity) {
 		memcpy(table, inflight->table, inflight->count * sizeof(*table));
 		swap(table, inflight->table);
-		inflight->capacity = capacity;
+		swap(capacity, inflight->capacity);
 	}
-	spin_unlock(&ctx->lock);
-	free_table(inflight, table);
-	spin_lock(&ctx->lock);
+	spin_unlock(&space->lock);
+	free_table(space, table, capacity);
+	spin_lock(&space->lock);
 }
 
 static bool overlaps(struct mrw_span span, const struct mrw_watch *watch)
@@ -68,8 +77,8 @@ static bool inflight_overlaps(const struct mrw_inflight *inflight, const struct 
 	return inflight->spilled && overlaps(inflight->spill, watch);
 }
 
-static noinline int sleep_until_settled(struct mrw_context *ctx, const struct mrw_watch *watch)
-	__must_hold(&ctx->lock)
+static noinline int sleep_until_settled(struct mrw_space *space, const struct mrw_watch *watch)
+	__must_hold(&space->lock)
 {
 	long left = msecs_to_jiffies(READ_ONCE(mrw_limits.wait_ms));
 	struct wait_queue_entry wait;
@@ -78,15 +87,15 @@ static noinline int sleep_until_settled(struct mrw_context *ctx, const struct mr
 	init_wait(&wait);
 	mrw_testing_count_waiter(1);
 	do {
-		prepare_to_wait(&ctx->settled, &wait, TASK_KILLABLE);
-		spin_unlock(&ctx->lock);
+		prepare_to_wait(&space->settled, &wait, TASK_KILLABLE);
+		spin_unlock(&space->lock);
 		left = schedule_timeout(left);
-		spin_lock(&ctx->lock);
-		err = inflight_overlaps(&ctx->inflight, watch) ? -EAGAIN : 0;
+		spin_lock(&space->lock);
+		err = inflight_overlaps(&space->inflight, watch) ? -EAGAIN : 0;
 		if (fatal_signal_pending(current))
 			err = -EINTR;
 	} while (err == -EAGAIN && left);
-	finish_wait(&ctx->settled, &wait);
+	finish_wait(&space->settled, &wait);
 	mrw_testing_count_waiter(-1);
 	return err;
 }
@@ -95,21 +104,22 @@ static noinline int sleep_until_settled(struct mrw_context *ctx, const struct mr
  * Returns 0 with no invalidation in flight over @watch, and else -EAGAIN. Only then
  * may it have dropped the lock, so the caller must keep the slot from being released.
  */
-int mrw_inflight_check(struct mrw_context *ctx, const struct mrw_watch *watch)
-	__must_hold(&ctx->lock)
+int mrw_inflight_check(struct mrw_space *space, const struct mrw_watch *watch)
+	__must_hold(&space->lock)
 {
-	lockdep_assert_held(&ctx->lock);
-	if (likely(!inflight_overlaps(&ctx->inflight, watch)))
+	lockdep_assert_held(&space->lock);
+	if (likely(!inflight_overlaps(&space->inflight, watch)))
 		return 0;
-	grow_if_spilled(ctx);
+	grow_if_spilled(space);
 	return -EAGAIN;
 }
 
 /* Likewise, but waits for some time before it gives up. */
-int mrw_inflight_wait(struct mrw_context *ctx, const struct mrw_watch *watch)
-	__must_hold(&ctx->lock)
+int mrw_inflight_wait(struct mrw_space *space, const struct mrw_watch *watch)
+	__must_hold(&space->lock)
 {
-	if (likely(!mrw_inflight_check(ctx, watch)) || !inflight_overlaps(&ctx->inflight, watch))
+	if (likely(!mrw_inflight_check(space, watch)) ||
+	    !inflight_overlaps(&space->inflight, watch))
 		return 0;
-	return sleep_until_settled(ctx, watch);
+	return sleep_until_settled(space, watch);
 }

@@ -21,7 +21,7 @@
 
 #define MRW_INFLIGHT_INLINE 64
 
-struct mrw_context;
+struct mrw_space;
 struct mrw_watch;
 
 struct mrw_invalidation {
@@ -30,7 +30,7 @@ struct mrw_invalidation {
 };
 
 /**
- * struct mrw_inflight - the table; under &mrw_context.lock
+ * struct mrw_inflight - the table; under &mrw_space.lock
  * @count: entries in @table
  * @capacity: room in @table
  * @spilled: invalidations that found @table full
@@ -77,8 +77,8 @@ static inline void mrw_inflight_remove(struct mrw_inflight *inflight,
 }
 
 void mrw_inflight_init(struct mrw_inflight *inflight);
-void mrw_inflight_destroy(struct mrw_inflight *inflight);
-int mrw_inflight_check(struct mrw_context *ctx, const struct mrw_watch *watch);
-int mrw_inflight_wait(struct mrw_context *ctx, const struct mrw_watch *watch);
+void mrw_inflight_destroy(struct mrw_space *space);
+int mrw_inflight_check(struct mrw_space *space, const struct mrw_watch *watch);
+int mrw_inflight_wait(struct mrw_space *space, const struct mrw_watch *watch);
 
 #endif /* MRW_INFLIGHT_H */

@@ -52,9 +52,9 @@ static bool note_in_history(struct mrw_context *ctx, struct mrw_watch *watch, st
 							     MRWATCH_CHANGE_PAGES);
 }
 
-static void apply_change(struct mrw_context *ctx, struct mrw_watch *watch, struct mrw_span span,
-			 enum mrw_change change)
+static void apply_change(struct mrw_watch *watch, struct mrw_span span, enum mrw_change change)
 {
+	struct mrw_context *ctx = watch->ctx;
 	bool news = watch->state == MRW_VALID;
 
 	if (watch->state == MRW_ARMING) {
@@ -82,94 +82,92 @@ static void apply_change(struct mrw_context *ctx, struct mrw_watch *watch, struc
 }
 
 /*
- * Applies a change to @watch, the first in @span, and to the rest, and unlocks.
+ * Applies a change to @watch, the first in @span, and to the rest, and unlocks. @range is NULL
+ * when the whole address space goes.
  *
  * After a pause the walk resumes by address. That visits again the watches that
  * cover the address, which is harmless, and the cap per page bounds their number.
  */
-static noinline void revoke_and_unlock(struct mrw_context *ctx, struct mrw_watch *watch,
-				       struct mrw_span span, enum mrw_change change, bool may_sleep)
-	__releases(&ctx->lock)
+static noinline void revoke_and_unlock(struct mrw_space *space, struct mrw_watch *watch,
+				       struct mrw_span span, const struct mmu_notifier_range *range)
+	__releases(&space->lock)
 {
-	unsigned long from = span.start;
+	enum mrw_change change = range ? mrw_classify(range) : MRW_CHANGE_EXIT;
+	bool may_sleep = !range || mmu_notifier_range_blockable(range);
 	unsigned int visited = 0, covering = 0;
+	unsigned long from = span.start;
 	struct mrw_watch *next;
+	u64 traced = 0;
 
 	for (; watch; watch = next) {
 		if (watch->start <= from)
 			covering++;
 		if (watch->start <= from || ++visited <= REVOKE_BATCH) {
+			if (trace_mrwatch_invalidate_enabled() && range &&
+			    watch->ctx->number != traced) {
+				traced = watch->ctx->number;
+				trace_mrwatch_invalidate(watch->ctx, range);
+			}
 			next = mrw_tree_iter_next(watch, from, span.last);
-			apply_change(ctx, watch, span, change);
+			apply_change(watch, span, change);
 			continue;
 		}
 		from = watch->start;
 		visited = 0;
-		spin_unlock(&ctx->lock);
+		mrw_announce(space);
+		spin_unlock(&space->lock);
 		if (may_sleep)
 			cond_resched();
-		spin_lock(&ctx->lock);
-		next = mrw_tree_iter_first(&ctx->tree, from, span.last);
+		spin_lock(&space->lock);
+		next = mrw_tree_iter_first(&space->tree, from, span.last);
 	}
-	spin_unlock(&ctx->lock);
-	mrw_announce(ctx);
-	/* The kernel calls the next context at once, and that may have as much to do. */
+	mrw_announce(space);
+	spin_unlock(&space->lock);
+	/* For a shared page the kernel calls the next process at once, which may have as many. */
 	if (may_sleep && covering + visited > REVOKE_BATCH)
 		cond_resched();
 }
 
-static int invalidate_range_start(struct mmu_notifier *notifier,
-				  const struct mmu_notifier_range *range)
+int mrw_invalidate_start(struct mmu_notifier *notifier, const struct mmu_notifier_range *range)
 {
 	struct mrw_span span = { range->start, range->end - 1 };
-	struct mrw_context *ctx = mrw_notifier_context(notifier);
-	enum mrw_change change = mrw_classify(range);
+	struct mrw_space *space = mrw_notifier_space(notifier);
 	struct mrw_watch *watch;
 
-	if (change == MRW_CHANGE_HARMLESS)
+	if (mrw_classify(range) == MRW_CHANGE_HARMLESS)
 		return 0;
 
-	spin_lock(&ctx->lock);
-	mrw_inflight_add(&ctx->inflight, range, span);
-	watch = mrw_tree_iter_first(&ctx->tree, span.start, span.last);
-	if (likely(!watch) || range->start >= range->end) {
-		spin_unlock(&ctx->lock);
-		return 0;
-	}
-	trace_mrwatch_invalidate(ctx, range);
-	revoke_and_unlock(ctx, watch, span, change, mmu_notifier_range_blockable(range));
+	spin_lock(&space->lock);
+	mrw_inflight_add(&space->inflight, range, span);
+	watch = mrw_tree_iter_first(&space->tree, span.start, span.last);
+	if (likely(!watch) || range->start >= range->end)
+		spin_unlock(&space->lock);
+	else
+		revoke_and_unlock(space, watch, span, range);
 	return 0;
 }
 
-static void invalidate_range_end(struct mmu_notifier *notifier,
-				 const struct mmu_notifier_range *range)
+void mrw_invalidate_end(struct mmu_notifier *notifier, const struct mmu_notifier_range *range)
 {
-	struct mrw_context *ctx = mrw_notifier_context(notifier);
+	struct mrw_space *space = mrw_notifier_space(notifier);
 
 	if (mrw_classify(range) == MRW_CHANGE_HARMLESS)
 		return;
 
-	spin_lock(&ctx->lock);
-	mrw_inflight_remove(&ctx->inflight, range);
+	spin_lock(&space->lock);
+	mrw_inflight_remove(&space->inflight, range);
 	/* Waiters queue themselves under the lock. */
-	if (unlikely(waitqueue_active(&ctx->settled)))
-		wake_up_all(&ctx->settled);
-	spin_unlock(&ctx->lock);
+	if (unlikely(waitqueue_active(&space->settled)))
+		wake_up_all(&space->settled);
+	spin_unlock(&space->lock);
 }
 
-/* Runs at exit, exec and close, and twice at once when those race. */
-static void release(struct mmu_notifier *notifier, struct mm_struct *mm)
+/* Runs at exit and at exec. */
+void mrw_invalidate_all(struct mmu_notifier *notifier, struct mm_struct *mm)
 {
-	struct mrw_context *ctx = mrw_notifier_context(notifier);
+	struct mrw_space *space = mrw_notifier_space(notifier);
 	struct mrw_span all = { 0, ULONG_MAX };
 
-	spin_lock(&ctx->lock);
-	revoke_and_unlock(ctx, mrw_tree_iter_first(&ctx->tree, all.start, all.last), all,
-			  MRW_CHANGE_EXIT, true);
+	spin_lock(&space->lock);
+	revoke_and_unlock(space, mrw_tree_iter_first(&space->tree, all.start, all.last), all, NULL);
 }
-
-const struct mmu_notifier_ops mrw_notifier_ops = {
-	.invalidate_range_start = invalidate_range_start,
-	.invalidate_range_end = invalidate_range_end,
-	.release = release,
-};

@@ -29,6 +29,8 @@ static inline enum mrw_change mrw_classify(const struct mmu_notifier_range *rang
 	}
 }
 
-extern const struct mmu_notifier_ops mrw_notifier_ops;
+int mrw_invalidate_start(struct mmu_notifier *notifier, const struct mmu_notifier_range *range);
+void mrw_invalidate_end(struct mmu_notifier *notifier, const struct mmu_notifier_range *range);
+void mrw_invalidate_all(struct mmu_notifier *notifier, struct mm_struct *mm);
 
 #endif /* MRW_NOTIFIER_H */

@@ -7,57 +7,67 @@
 #include "compat.h"
 #include "pages.h"
 
-/* Another address space sees these zeros in place of words, so all its watches are dead. */
-static struct page *blank_page;
+/*
+ * Each mapping of a page holds a reference to it, and the count has only 31 bits. A user could
+ * map one page often enough to overflow that, so no fault takes it beyond this.
+ */
+#define MAX_PAGE_REFS 65536
 
-int mrw_pages_module_init(void)
-{
-	blank_page = alloc_page(GFP_KERNEL | __GFP_ZERO);
-	return blank_page ? 0 : -ENOMEM;
-}
-
-void mrw_pages_module_exit(void)
-{
-	put_page(blank_page);
-}
-
-void mrw_pages_init(struct mrw_pages *store)
+void mrw_pages_init(struct mrw_pages *store, struct mrw_account *account)
 {
 	xa_init_flags(&store->pages, XA_FLAGS_ACCOUNT);
+	store->account = mrw_account_get(account);
 	store->mm = current->mm;
 }
 MRW_EXPORT(mrw_pages_init);
 
-void mrw_pages_destroy(struct mrw_pages *store)
+static void free_charged_page(struct mrw_pages *store, struct page *page)
+{
+	if (page)
+		put_page(page);
+	mrw_account_refund(store->account, PAGE_SIZE);
+}
+
+/* Frees every page. None may be mapped. */
+void mrw_pages_clear(struct mrw_pages *store)
 {
 	unsigned long index;
 	struct page *page;
 
 	xa_for_each(&store->pages, index, page) {
-		put_page(page);
+		free_charged_page(store, page);
 		cond_resched();
 	}
 	xa_destroy(&store->pages);
 }
+
+void mrw_pages_destroy(struct mrw_pages *store)
+{
+	mrw_pages_clear(store);
+	mrw_account_put(store->account);
+}
 MRW_EXPORT(mrw_pages_destroy);
 
-/* The page lasts as long as @store. Returns NULL when out of memory. */
+/* Returns a page that lasts as long as @store, or -EDQUOT or -ENOMEM. */
 struct page *mrw_pages_get(struct mrw_pages *store, pgoff_t index)
 {
 	struct page *page = xa_load(&store->pages, index);
-	struct page *other;
+	struct page *other = NULL;
+	int err;
 
 	if (page)
 		return page;
+	err = mrw_account_charge(store->account, PAGE_SIZE);
+	if (err)
+		return ERR_PTR(err);
 	page = alloc_page(GFP_KERNEL_ACCOUNT | __GFP_ZERO);
-	if (!page)
-		return NULL;
-
-	other = xa_cmpxchg(&store->pages, index, NULL, page, GFP_KERNEL_ACCOUNT);
-	if (!other)
-		return page;
-	put_page(page);
-	return xa_is_err(other) ? NULL : other;
+	if (page) {
+		other = xa_cmpxchg(&store->pages, index, NULL, page, GFP_KERNEL_ACCOUNT);
+		if (!other)
+			return page;
+	}
+	free_charged_page(store, page);
+	return !other || xa_is_err(other) ? ERR_PTR(-ENOMEM) : other;
 }
 MRW_EXPORT(mrw_pages_get);
 
@@ -79,22 +89,23 @@ MRW_EXPORT(mrw_pages_prepare_vma);
 /* For the open() of an inherited area: a child starts with nothing mapped. */
 void mrw_pages_open_vma(struct mrw_pages *store, struct vm_area_struct *vma)
 {
-	if (vma->vm_mm != store->mm)
+	if (!mrw_pages_are_for(store, vma))
 		mrw_unmap_forked_pages(vma);
 }
 MRW_EXPORT(mrw_pages_open_vma);
 
-/* With @owner_only, any other address space reads zeros. */
-vm_fault_t mrw_pages_fault(struct mrw_pages *store, struct vm_fault *vmf, bool owner_only)
+/*
+ * Answers a fault with page @index. The word of a watch always has its page already, so only a
+ * look at words that were never used can meet the user's cap.
+ */
+vm_fault_t mrw_pages_fault(struct mrw_pages *store, struct vm_fault *vmf, pgoff_t index)
 {
-	struct page *page = blank_page;
+	struct page *page = mrw_pages_get(store, index);
 
-	if (!owner_only || vmf->vma->vm_mm == store->mm)
-		page = mrw_pages_get(store, vmf->pgoff);
-	else if (vmf->vma->vm_flags & VM_MAYWRITE)
-		return VM_FAULT_SIGBUS;
-	if (!page)
+	if (page == ERR_PTR(-ENOMEM))
 		return VM_FAULT_OOM;
+	if (IS_ERR(page) || page_ref_count(page) >= MAX_PAGE_REFS)
+		return VM_FAULT_SIGBUS;
 	return mrw_map_charged_page(vmf, page);
 }
 MRW_EXPORT(mrw_pages_fault);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The caps that an administrator can set, each with its range. */
+/* What an administrator can set: the caps, each with its range, and how page tables are read. */
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
 #include <linux/module.h>
@@ -8,6 +8,7 @@
 #include "compat.h"
 #include "params.h"
 
+/* mrw_params_init() fills in @user_bytes, which depends on the size of the node. */
 struct mrw_limits mrw_limits = {
 	.watches = SZ_2M,
 	.page_watches = 1024,
@@ -54,11 +55,69 @@ static const struct kernel_param_ops limit_ops = {
 	MODULE_PARM_DESC(max_##name, description)
 
 LIMIT_PARAM(watches, 1, SZ_1G, "Watches of one context");
-LIMIT_PARAM(page_watches, 1, SZ_64K, "Live watches of one context on one page");
+LIMIT_PARAM(page_watches, 1, SZ_64K, "Live watches of one address space on one page");
 LIMIT_PARAM(contexts, 1, SZ_64K, "Contexts of one address space");
 LIMIT_PARAM(frame_bytes, 0, UINT_MAX, "Bytes of frame records of one context");
 LIMIT_PARAM(ring_events, 1, SZ_16M, "Events in one ring");
 LIMIT_PARAM(wait_ms, 0, 600000, "Milliseconds to wait for a mapping change to finish");
+
+static int user_bytes_set(const char *text, const struct kernel_param *param)
+{
+	char *end;
+	unsigned long long bytes = memparse(text, &end);
+
+	if (!bytes || bytes > LONG_MAX || *skip_spaces(end)) {
+		pr_err("%s takes a size such as 512M\n", param->name);
+		return -EINVAL;
+	}
+	WRITE_ONCE(mrw_limits.user_bytes, bytes);
+	return 0;
+}
+
+static const struct kernel_param_ops user_bytes_ops = {
+	.set = user_bytes_set,
+	.get = param_get_ulong,
+};
+
+module_param_cb(max_user_bytes, &user_bytes_ops, &mrw_limits.user_bytes, 0644);
+MODULE_PARM_DESC(max_user_bytes, "Bytes of kernel memory of one user");
+
+bool mrw_direct_walk = MRW_KNOWN_PAGE_TABLES;
+
+static int direct_walk_set(const char *text, const struct kernel_param *param)
+{
+	bool wanted;
+
+	if (kstrtobool(text, &wanted))
+		return -EINVAL;
+	if (wanted && !MRW_KNOWN_PAGE_TABLES) {
+		pr_err("%s is not available: this kernel's page tables are not known\n",
+		       param->name);
+		return -EINVAL;
+	}
+	WRITE_ONCE(mrw_direct_walk, wanted);
+	return 0;
+}
+
+static const struct kernel_param_ops direct_walk_ops = {
+	.set = direct_walk_set,
+	.get = param_get_bool,
+};
+
+module_param_cb(direct_walk, &direct_walk_ops, &mrw_direct_walk, 0644);
+MODULE_PARM_DESC(direct_walk, "Read page tables directly, which is faster than through GUP");
+
+/*
+ * Unless the cap was set at load time, a user gets 1/32 of the node. On a small node
+ * that would not hold a million watches, so there it gets up to a tenth.
+ */
+void __init mrw_params_init(void)
+{
+	unsigned long node = totalram_pages() << PAGE_SHIFT;
+
+	if (!mrw_limits.user_bytes)
+		mrw_limits.user_bytes = clamp_t(unsigned long, SZ_1G, node / 32, node / 10);
+}
 
 u32 mrw_max_watches(void)
 {

@@ -13,10 +13,13 @@ struct mrw_limits {
 	unsigned int frame_bytes;
 	unsigned int ring_events;
 	unsigned int wait_ms;
+	unsigned long user_bytes;
 };
 
 extern struct mrw_limits mrw_limits;
+extern bool mrw_direct_walk;
 
+void mrw_params_init(void);
 u32 mrw_max_watches(void);
 
 #endif /* MRW_PARAMS_H */

@@ -2,13 +2,13 @@
 /* The table of watches: ids, growth and reuse. */
 #include <linux/nospec.h>
 #include <linux/random.h>
-#include <linux/slab.h>
 
 #include "compat.h"
-#include "context.h"
 #include "slots.h"
+#include "state.h"
 
 #define CHUNK_SLOTS ((u32)(PAGE_SIZE / sizeof(struct mrw_watch)))
+#define CHUNK_BYTES (CHUNK_SLOTS * sizeof(struct mrw_watch))
 
 void mrw_slots_init(struct mrw_slots *slots)
 {
@@ -20,6 +20,20 @@ void mrw_slots_init(struct mrw_slots *slots)
 	slots->generation = get_random_u32();
 }
 
+/* Afterwards no callback can reach a watch of @chunk. */
+static void revoke_chunk(struct mrw_context *ctx, struct mrw_watch *chunk)
+{
+	u32 i;
+
+	spin_lock(&ctx->space->lock);
+	for (i = 0; i < CHUNK_SLOTS; i++)
+		if (chunk[i].state == MRW_VALID || chunk[i].state == MRW_SUSPECT)
+			mrw_revoke(ctx, &chunk[i], MRW_DEAD);
+	mrw_announce(ctx->space);
+	spin_unlock(&ctx->space->lock);
+}
+
+/* The file is closed, so no request is running. The callbacks of the space may be. */
 void mrw_slots_destroy(struct mrw_context *ctx)
 {
 	struct mrw_watch *chunk;
@@ -27,11 +41,12 @@ void mrw_slots_destroy(struct mrw_context *ctx)
 	u32 i;
 
 	xa_for_each(&ctx->slots.chunks, index, chunk) {
+		revoke_chunk(ctx, chunk);
 		for (i = 0; i < CHUNK_SLOTS; i++) {
 			mrw_frames_free(ctx, &chunk[i].frames);
-			kfree(chunk[i].history);
+			mrw_history_free(ctx, chunk[i].history);
 		}
-		kfree(chunk);
+		mrw_account_free(ctx->account, chunk, CHUNK_BYTES);
 		cond_resched();
 	}
 	xa_destroy(&ctx->slots.chunks);
@@ -41,7 +56,7 @@ void mrw_slots_destroy(struct mrw_context *ctx)
 /* No slot may be in use. */
 void mrw_slots_set_capacity(struct mrw_context *ctx, u32 capacity)
 {
-	lockdep_assert_held(&ctx->lock);
+	lockdep_assert_held(&ctx->space->lock);
 	ctx->slots.capacity = capacity;
 	ctx->slots.free = NULL;
 	ctx->slots.fresh = 0;
@@ -70,8 +85,9 @@ static int init_chunk(struct mrw_context *ctx, struct mrw_watch *chunk, u32 firs
 
 		if (!page || !offset_in_page(offset))
 			page = mrw_pages_get(ctx->pages, ctx->first_word_page + offset / PAGE_SIZE);
-		if (!page)
-			return -ENOMEM;
+		if (IS_ERR(page))
+			return PTR_ERR(page);
+		chunk[i].ctx = ctx;
 		chunk[i].word = page_address(page) + offset_in_page(offset);
 		chunk[i].id = first_slot + i;
 		mrw_frames_init(&chunk[i].frames);
@@ -91,31 +107,35 @@ static int grow(struct mrw_context *ctx, u32 first_slot)
 	if (slots->backed != first_slot)
 		goto unlock;
 
-	chunk = kcalloc(CHUNK_SLOTS, sizeof(*chunk), GFP_KERNEL_ACCOUNT);
-	err = chunk ? init_chunk(ctx, chunk, first_slot) : -ENOMEM;
+	chunk = mrw_account_zalloc(ctx->account, CHUNK_BYTES);
+	if (IS_ERR(chunk)) {
+		err = PTR_ERR(chunk);
+		goto unlock;
+	}
+	err = init_chunk(ctx, chunk, first_slot);
 	if (!err)
 		err = xa_insert(&slots->chunks, first_slot / CHUNK_SLOTS, chunk,
 				GFP_KERNEL_ACCOUNT);
 	if (err) {
-		kfree(chunk);
+		mrw_account_free(ctx->account, chunk, CHUNK_BYTES);
 		goto unlock;
 	}
 
-	spin_lock(&ctx->lock);
+	spin_lock(&ctx->space->lock);
 	slots->backed += CHUNK_SLOTS;
-	spin_unlock(&ctx->lock);
+	spin_unlock(&ctx->space->lock);
 unlock:
 	mutex_unlock(&slots->grow_lock);
 	return err;
 }
 
 /* Returns an unused slot with a new id, or an error. Drops the lock to grow. */
-struct mrw_watch *mrw_slot_take(struct mrw_context *ctx) __must_hold(&ctx->lock)
+struct mrw_watch *mrw_slot_take(struct mrw_context *ctx) __must_hold(&ctx->space->lock)
 {
 	struct mrw_slots *slots = &ctx->slots;
 	struct mrw_watch *watch;
 
-	lockdep_assert_held(&ctx->lock);
+	lockdep_assert_held(&ctx->space->lock);
 	while (!slots->free) {
 		u32 fresh = slots->fresh;
 		int err;
@@ -126,9 +146,9 @@ struct mrw_watch *mrw_slot_take(struct mrw_context *ctx) __must_hold(&ctx->lock)
 			mrw_slot_release(slots, slot_at(slots, slots->fresh++));
 			break;
 		}
-		spin_unlock(&ctx->lock);
+		spin_unlock(&ctx->space->lock);
 		err = grow(ctx, fresh);
-		spin_lock(&ctx->lock);
+		spin_lock(&ctx->space->lock);
 		if (err)
 			return ERR_PTR(err);
 	}
@@ -147,7 +167,7 @@ struct mrw_watch *mrw_slot_find(struct mrw_context *ctx, u64 id)
 	u32 slot = MRWATCH_WATCH_SLOT(id);
 	struct mrw_watch *watch;
 
-	lockdep_assert_held(&ctx->lock);
+	lockdep_assert_held(&ctx->space->lock);
 	if (slot >= ctx->slots.fresh)
 		return NULL;
 	watch = slot_at(&ctx->slots, array_index_nospec(slot, ctx->slots.fresh));

@@ -38,7 +38,7 @@ void mrw_slots_set_capacity(struct mrw_context *ctx, u32 capacity);
 struct mrw_watch *mrw_slot_take(struct mrw_context *ctx);
 struct mrw_watch *mrw_slot_find(struct mrw_context *ctx, u64 id);
 
-/* Under &mrw_context.lock. */
+/* Under &mrw_space.lock. */
 static inline void mrw_slot_release(struct mrw_slots *slots, struct mrw_watch *watch)
 {
 	watch->next = slots->free;

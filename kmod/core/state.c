@@ -5,7 +5,7 @@
 #include "state.h"
 #include "trace.h"
 
-/* Makes a live watch suspect or dead. Call mrw_announce() after unlocking. */
+/* Makes a live watch suspect or dead. Call mrw_announce() before unlocking. */
 void mrw_revoke(struct mrw_context *ctx, struct mrw_watch *watch, enum mrw_state state)
 {
 	if (state == MRW_DEAD) {
@@ -17,17 +17,28 @@ void mrw_revoke(struct mrw_context *ctx, struct mrw_watch *watch, enum mrw_state
 	ctx->stats.events++;
 	trace_mrwatch_revoke(ctx, watch);
 	ctx->front_end->revoked(ctx, watch);
+	if (list_empty(&ctx->to_wake))
+		list_add(&ctx->to_wake, &ctx->space->to_wake);
 }
 
-/* Publishes revocations and wakes readers. Call it after mrw_revoke(), without the lock. */
-void mrw_announce(struct mrw_context *ctx)
+/*
+ * Publishes revocations and wakes readers. This needs the lock, because that is all that keeps
+ * another process from freeing a context whose last watch has just died.
+ */
+void mrw_announce(struct mrw_space *space)
 {
+	struct mrw_context *ctx, *next;
+
+	lockdep_assert_held(&space->lock);
 	/*
 	 * Words and events become visible before the page tables change. Pairs
 	 * with the acquire load of a word or of the ring's counters in user space.
 	 */
 	smp_mb();
-	/* A reader queues itself and then looks for events under the lock. */
-	if (waitqueue_active(&ctx->readers))
-		wake_up_interruptible_poll(&ctx->readers, EPOLLIN | EPOLLRDNORM);
+	list_for_each_entry_safe(ctx, next, &space->to_wake, to_wake) {
+		list_del_init(&ctx->to_wake);
+		/* A reader queues itself and then looks for events under the lock. */
+		if (waitqueue_active(&ctx->readers))
+			wake_up_interruptible_poll(&ctx->readers, EPOLLIN | EPOLLRDNORM);
+	}
 }

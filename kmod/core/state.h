@@ -2,7 +2,7 @@
 /*
  * The steps between the states of a watch, which keep its word, the tree and the
  * statistics in line. The notifier takes them on behalf of the kernel, and watch.c
- * on behalf of user space. All but mrw_announce() need &mrw_context.lock.
+ * on behalf of user space. All need &mrw_space.lock.
  */
 #ifndef MRW_STATE_H
 #define MRW_STATE_H
@@ -12,7 +12,7 @@
 
 static inline void mrw_set_word(struct mrw_context *ctx, struct mrw_watch *watch, u64 value)
 {
-	lockdep_assert_held(&ctx->lock);
+	lockdep_assert_held(&ctx->space->lock);
 	if (ctx->front_end->narrow_words)
 		WRITE_ONCE(*(u32 *)watch->word,
 			   value > MRWATCH_WORD_SUSPECT ? mrw_narrow_token(value) : 0);
@@ -44,8 +44,8 @@ static inline void mrw_count_bytes(struct mrw_context *ctx, const struct mrw_wat
 
 static inline void mrw_leave_tree(struct mrw_context *ctx, struct mrw_watch *watch)
 {
-	mrw_tree_remove(watch, &ctx->tree);
-	ctx->tree_size--;
+	mrw_tree_remove(watch, &ctx->space->tree);
+	ctx->space->tree_size--;
 }
 
 static inline void mrw_make_dead(struct mrw_context *ctx, struct mrw_watch *watch)
@@ -57,6 +57,6 @@ static inline void mrw_make_dead(struct mrw_context *ctx, struct mrw_watch *watc
 }
 
 void mrw_revoke(struct mrw_context *ctx, struct mrw_watch *watch, enum mrw_state state);
-void mrw_announce(struct mrw_context *ctx);
+void mrw_announce(struct mrw_space *space);
 
 #endif /* MRW_STATE_H */

@@ -24,7 +24,6 @@ SWITCH_PARAM(skip_inflight_wait, "Issue tokens while an invalidation is in fligh
 SWITCH_PARAM(skip_spill, "Forget invalidations that do not fit the in-flight table");
 SWITCH_PARAM(skip_sequence_check, "Issue tokens although the range changed meanwhile");
 
-static const struct mmu_notifier_ops *real_ops;
 static unsigned long gates[MRW_GATE_COUNT];
 static DECLARE_WAIT_QUEUE_HEAD(gate_queue);
 static atomic_t held, waiting;
@@ -63,57 +62,42 @@ static void pass_gate(enum mrw_gate gate, unsigned long start, unsigned long las
 	atomic_dec(&held);
 }
 
-static int wrapped_start(struct mmu_notifier *notifier, const struct mmu_notifier_range *range)
+int mrw_invalidate_start_wrapped(struct mmu_notifier *notifier,
+				 const struct mmu_notifier_range *range)
 {
 	struct mrw_span span = { range->start, range->end - 1 };
-	struct mrw_context *ctx = mrw_notifier_context(notifier);
+	struct mrw_space *space = mrw_notifier_space(notifier);
 	bool withheld = READ_ONCE(mute) || READ_ONCE(revoke_at_end);
 
 	if (mrw_classify(range) == MRW_CHANGE_HARMLESS)
-		return real_ops->invalidate_range_start(notifier, range);
+		return mrw_invalidate_start(notifier, range);
 	if (!withheld)
-		real_ops->invalidate_range_start(notifier, range);
+		mrw_invalidate_start(notifier, range);
 
-	spin_lock(&ctx->lock);
+	spin_lock(&space->lock);
 	if (withheld)
-		mrw_inflight_add(&ctx->inflight, range, span);
+		mrw_inflight_add(&space->inflight, range, span);
 	if (READ_ONCE(skip_inflight_wait))
-		mrw_inflight_remove(&ctx->inflight, range);
+		mrw_inflight_remove(&space->inflight, range);
 	if (READ_ONCE(skip_spill))
-		ctx->inflight.spilled = 0;
-	spin_unlock(&ctx->lock);
+		space->inflight.spilled = 0;
+	spin_unlock(&space->lock);
 
 	if (mmu_notifier_range_blockable(range))
 		pass_gate(MRW_GATE_START, span.start, span.last);
 	return 0;
 }
 
-static void wrapped_end(struct mmu_notifier *notifier, const struct mmu_notifier_range *range)
+void mrw_invalidate_end_wrapped(struct mmu_notifier *notifier,
+				const struct mmu_notifier_range *range)
 {
 	if (mrw_classify(range) != MRW_CHANGE_HARMLESS && mmu_notifier_range_blockable(range))
 		pass_gate(MRW_GATE_END, range->start, range->end - 1);
 	if (READ_ONCE(revoke_at_end)) {
-		real_ops->invalidate_range_start(notifier, range);
-		real_ops->invalidate_range_end(notifier, range);
+		mrw_invalidate_start(notifier, range);
+		mrw_invalidate_end(notifier, range);
 	}
-	real_ops->invalidate_range_end(notifier, range);
-}
-
-static void wrapped_release(struct mmu_notifier *notifier, struct mm_struct *mm)
-{
-	real_ops->release(notifier, mm);
-}
-
-const struct mmu_notifier_ops *mrw_testing_wrap(const struct mmu_notifier_ops *ops)
-{
-	static const struct mmu_notifier_ops wrapped_ops = {
-		.invalidate_range_start = wrapped_start,
-		.invalidate_range_end = wrapped_end,
-		.release = wrapped_release,
-	};
-
-	real_ops = ops;
-	return &wrapped_ops;
+	mrw_invalidate_end(notifier, range);
 }
 
 /* @watch has been inspected without the lock, and had seen @changes before that. */
@@ -122,9 +106,9 @@ void mrw_testing_inspected(struct mrw_context *ctx, struct mrw_watch *watch, uns
 {
 	pass_gate(gate, watch->start, watch->last);
 	if (READ_ONCE(skip_sequence_check)) {
-		spin_lock(&ctx->lock);
+		spin_lock(&ctx->space->lock);
 		watch->changes = changes;
-		spin_unlock(&ctx->lock);
+		spin_unlock(&ctx->space->lock);
 	}
 }
 

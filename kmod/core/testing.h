@@ -14,15 +14,17 @@ enum mrw_gate {
 };
 
 #ifdef MRWATCH_TEST
-const struct mmu_notifier_ops *mrw_testing_wrap(const struct mmu_notifier_ops *ops);
+/* The kernel calls these in place of the notifier's own callbacks. */
+#define MRW_TESTABLE(callback) callback##_wrapped
+int mrw_invalidate_start_wrapped(struct mmu_notifier *notifier,
+				 const struct mmu_notifier_range *range);
+void mrw_invalidate_end_wrapped(struct mmu_notifier *notifier,
+				const struct mmu_notifier_range *range);
 void mrw_testing_inspected(struct mrw_context *ctx, struct mrw_watch *watch, unsigned long changes,
 			   enum mrw_gate gate);
 void mrw_testing_count_waiter(int change);
 #else
-static inline const struct mmu_notifier_ops *mrw_testing_wrap(const struct mmu_notifier_ops *ops)
-{
-	return ops;
-}
+#define MRW_TESTABLE(callback) callback
 
 static inline void mrw_testing_inspected(struct mrw_context *ctx, struct mrw_watch *watch,
 					 unsigned long changes, enum mrw_gate gate)

@@ -43,6 +43,7 @@ static int check_each_vma(struct mrw_span span, int (*check)(struct vm_area_stru
 		err = vma ? check(vma, kinds) : -EFAULT;
 		if (err)
 			break;
+		cond_resched();
 	}
 	mmap_read_unlock(current->mm);
 	return err;
@@ -170,9 +171,20 @@ int mrw_vmas_check_remapped(struct mrw_span span)
 	return err == -EFAULT ? -ESTALE : err;
 }
 
+/* An anonymous page points at its anon_vma, with flags in the low bits of the pointer. */
+static bool is_private_page_of(struct vm_area_struct *vma, struct page *page)
+{
+	unsigned long mapping = (unsigned long)READ_ONCE(compound_head(page)->mapping);
+
+	return vma->anon_vma && mrw_owns_anon_vma(vma, (void *)ALIGN_DOWN(mapping, sizeof(long)));
+}
+
 /*
  * Could a fault in @vma map the frame again? Nothing of ours holds the page, so
  * when in doubt this says yes, which costs a fault. A page is locked while it migrates.
+ *
+ * The frame may have gone to another user, and the caller can see which answer it got. So the
+ * answer depends on the state of the page only while that still belongs to @vma.
  */
 static bool may_come_back(struct vm_area_struct *vma, unsigned long pfn)
 {
@@ -182,9 +194,11 @@ static bool may_come_back(struct vm_area_struct *vma, unsigned long pfn)
 		return true;
 	if (is_shared(vma))
 		return READ_ONCE(compound_head(page)->mapping) == vma->vm_file->f_mapping;
-	if (is_vm_hugetlb_page(vma))
-		return !vma_is_accessible(vma) || PageLocked(compound_head(page));
-	return mrw_peek_may_miss(page);
+	if (is_vm_hugetlb_page(vma) && !vma_is_accessible(vma))
+		return true;
+	if (!is_private_page_of(vma, page))
+		return false;
+	return is_vm_hugetlb_page(vma) ? PageLocked(compound_head(page)) : mrw_peek_may_miss(page);
 }
 
 /*

@@ -1,15 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
  * Fast GUP takes a reference for each base page, which costs ten times as much as
- * reading its entry, and a watch needs none. So where the tables have the generic
- * layout, this reads them as fast GUP does: with interrupts off, which keeps them
- * from being freed.
+ * reading its entry, and a watch needs none. So on the kernels that compat.h lists,
+ * this reads the tables as fast GUP does: with interrupts off, which keeps them from
+ * being freed. On any other kernel that code is not even compiled, and GUP does it all.
  */
+#include <linux/memory_hotplug.h>
 #include <linux/mm.h>
 #include <linux/sched.h>
+#include <linux/sizes.h>
 #include <xen/xen.h>
 
-#include "compat.h"
 #include "walk.h"
 
 /* @count is MRW_MAX_RUNS at most. Returns the number of runs. */
@@ -28,10 +29,12 @@ int mrw_runs_of_pages(struct page **pages, int count, struct mrw_run runs[MRW_MA
 	return nr;
 }
 
-#if defined(CONFIG_X86_64) || defined(CONFIG_ARM64)
+#if MRW_KNOWN_PAGE_TABLES
 
 /* Bounds the time with interrupts off. */
 #define MAX_PAGES 512UL
+/* Memory is online or not in aligned blocks of at least this many frames. */
+#define ONLINE_BLOCK (SZ_2M >> PAGE_SHIFT)
 
 /* pte_present() also counts entries without access, in which x86 inverts the frame's number. */
 static bool is_valid(pte_t pte)
@@ -87,7 +90,9 @@ static int walk_ptes(pte_t *ptep, unsigned long count, bool write, struct mrw_ru
 /* Drivers map device memory with huge entries too, and not every kernel marks those. */
 static int walk_leaf(unsigned long pfn, unsigned long count, struct mrw_run *runs)
 {
-	if (!pfn_valid(pfn) || !PageCompound(pfn_to_page(pfn)))
+	struct page *page = pfn_to_online_page(pfn);
+
+	if (!page || !PageCompound(page))
 		return 0;
 	*runs = (struct mrw_run){ pfn, count };
 	return 1;
@@ -133,9 +138,45 @@ static int walk(unsigned long addr, unsigned long count, bool write, struct mrw_
 	return walk_leaf(pud_pfn(pud) + ((addr & ~PUD_MASK) >> PAGE_SHIFT), count, runs);
 }
 
-#else
+/*
+ * Counts the leading runs that lie in online memory. Any other frame, such as a device's, may have
+ * no struct page that is safe to read.
+ */
+static int count_online(const struct mrw_run *runs, int nr)
+{
+	unsigned long block, checked = ULONG_MAX;
+	int i;
 
-static int walk(unsigned long addr, unsigned long count, bool write, struct mrw_run *runs)
+	for (i = 0; i < nr; i++) {
+		unsigned long last = (runs[i].pfn + runs[i].pages - 1) / ONLINE_BLOCK;
+
+		for (block = runs[i].pfn / ONLINE_BLOCK; block <= last; checked = block++)
+			if (block != checked &&
+			    !pfn_to_online_page(max(runs[i].pfn, block * ONLINE_BLOCK)))
+				return i;
+	}
+	return nr;
+}
+
+#endif /* MRW_KNOWN_PAGE_TABLES */
+
+/*
+ * As mrw_walk(), but only if mrw_walks_directly(), and with interrupts off. Until it enables
+ * them the caller may read the frames' struct pages, and what it reads is as right as the answer.
+ */
+int mrw_walk_directly(unsigned long addr, unsigned long count, bool write,
+		      struct mrw_run runs[MRW_MAX_RUNS])
+{
+	lockdep_assert_irqs_disabled();
+#if MRW_KNOWN_PAGE_TABLES
+	return count_online(runs, walk(addr, count, write, runs));
+#else
+	return 0;
+#endif
+}
+
+static noinline int walk_by_gup(unsigned long addr, unsigned long count, bool write,
+				struct mrw_run *runs)
 {
 	struct page *pages[MRW_MAX_RUNS];
 	int got = get_user_pages_fast_only(addr, min_t(unsigned long, count, MRW_MAX_RUNS),
@@ -147,17 +188,20 @@ static int walk(unsigned long addr, unsigned long count, bool write, struct mrw_
 	return nr;
 }
 
-#endif
-
 /*
  * Gives the runs of some of the @count pages from @addr on, and none if the first is
  * absent, not an ordinary page, or with @write not writable.
  *
- * Nothing holds the frames. The answer, and whatever the caller reads from their struct
- * pages before it enables interrupts, is right only if no invalidation came meanwhile.
+ * Nothing holds the frames, so the answer is right only if no invalidation came meanwhile.
  */
 int mrw_walk(unsigned long addr, unsigned long count, bool write, struct mrw_run runs[MRW_MAX_RUNS])
 {
-	lockdep_assert_irqs_disabled();
-	return walk(addr, count, write, runs);
+	int nr;
+
+	if (!mrw_walks_directly())
+		return walk_by_gup(addr, count, write, runs);
+	local_irq_disable();
+	nr = mrw_walk_directly(addr, count, write, runs);
+	local_irq_enable();
+	return nr;
 }

@@ -3,9 +3,8 @@
 #ifndef MRW_WALK_H
 #define MRW_WALK_H
 
-#include <linux/types.h>
-
-struct page;
+#include "compat.h"
+#include "params.h"
 
 #define MRW_MAX_RUNS 64
 
@@ -15,6 +14,14 @@ struct mrw_run {
 	unsigned long pages;
 };
 
+/* Whether the module reads page tables itself. If not, only GUP does. */
+static inline bool mrw_walks_directly(void)
+{
+	return MRW_KNOWN_PAGE_TABLES && READ_ONCE(mrw_direct_walk);
+}
+
+int mrw_walk_directly(unsigned long addr, unsigned long count, bool write,
+		      struct mrw_run runs[MRW_MAX_RUNS]);
 int mrw_walk(unsigned long addr, unsigned long count, bool write,
 	     struct mrw_run runs[MRW_MAX_RUNS]);
 int mrw_runs_of_pages(struct page **pages, int count, struct mrw_run runs[MRW_MAX_RUNS]);

@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Arming, revalidating and ending watches. The protocol is described at struct mrw_context. */
+/* Arming, revalidating and ending watches. The protocol is described at struct mrw_space. */
 #include <linux/capability.h>
 #include <linux/sched/signal.h>
-#include <linux/slab.h>
 #include <linux/uaccess.h>
 
 #include "compat.h"
@@ -19,18 +18,19 @@
 #define MAX_ATTEMPTS 8
 
 /* Drops the lock if there are frame records to free. */
-static void put_watch(struct mrw_context *ctx, struct mrw_watch *watch) __must_hold(&ctx->lock)
+static void put_watch(struct mrw_context *ctx, struct mrw_watch *watch)
+	__must_hold(&ctx->space->lock)
 {
 	if (--watch->users)
 		return;
 	if (unlikely(watch->history)) {
-		kfree(watch->history);
+		mrw_history_free(ctx, watch->history);
 		watch->history = NULL;
 	}
 	if (!mrw_frames_are_inline(&watch->frames)) {
-		spin_unlock(&ctx->lock);
+		spin_unlock(&ctx->space->lock);
 		mrw_frames_free(ctx, &watch->frames);
-		spin_lock(&ctx->lock);
+		spin_lock(&ctx->space->lock);
 	}
 	mrw_slot_release(&ctx->slots, watch);
 }
@@ -58,32 +58,32 @@ int mrw_watch_end_all(struct mrw_context *ctx, const u64 *ids, u32 count)
 {
 	struct mrw_watch *watch, *list = NULL;
 	int err = 0;
-	u32 i;
+	u32 i, listed;
 
-	spin_lock(&ctx->lock);
-	for (i = 0; i < count && !err; i++) {
-		watch = mrw_slot_find(ctx, ids[i]);
-		if (!watch) {
-			err = -ENOENT;
-		} else if (watch->listed) {
-			err = -EINVAL;
-		} else {
-			watch->listed = true;
-			watch->next = list;
-			list = watch;
+	spin_lock(&ctx->space->lock);
+	for (listed = 0; listed < count; listed++) {
+		watch = mrw_slot_find(ctx, ids[listed]);
+		if (!watch || watch->listed) {
+			err = watch ? -EINVAL : -ENOENT;
+			break;
 		}
+		watch->listed = true;
 	}
-	for (watch = list; watch; watch = watch->next) {
+	for (i = 0; i < listed; i++) {
+		watch = mrw_slot_find(ctx, ids[i]);
 		watch->listed = false;
-		if (!err)
-			retire(ctx, watch);
+		if (err)
+			continue;
+		retire(ctx, watch);
+		watch->next = list;
+		list = watch;
 	}
-	while (!err && list) {
+	while (list) {
 		watch = list;
 		list = watch->next;
 		put_watch(ctx, watch);
 	}
-	spin_unlock(&ctx->lock);
+	spin_unlock(&ctx->space->lock);
 	return err;
 }
 
@@ -95,12 +95,12 @@ int mrw_watch_end_all(struct mrw_context *ctx, const u64 *ids, u32 count)
  * after @from, every page before that start is within the cap.
  */
 static int check_page_cap(struct mrw_context *ctx, const struct mrw_watch *watch)
-	__must_hold(&ctx->lock)
+	__must_hold(&ctx->space->lock)
 {
 	unsigned long from = watch->start;
 
-	while (ctx->tree_size > ctx->max_page_watches) {
-		struct mrw_watch *other = mrw_tree_iter_first(&ctx->tree, from, watch->last);
+	while (ctx->space->tree_size > ctx->max_page_watches) {
+		struct mrw_watch *other = mrw_tree_iter_first(&ctx->space->tree, from, watch->last);
 		u32 seen;
 
 		for (seen = 0; other && seen < ctx->max_page_watches; seen++)
@@ -113,9 +113,9 @@ static int check_page_cap(struct mrw_context *ctx, const struct mrw_watch *watch
 			return -EINTR;
 
 		from = other->start;
-		spin_unlock(&ctx->lock);
+		spin_unlock(&ctx->space->lock);
 		cond_resched();
-		spin_lock(&ctx->lock);
+		spin_lock(&ctx->space->lock);
 	}
 	return 0;
 }
@@ -143,7 +143,7 @@ static int inspect(struct mrw_context *ctx, struct mrw_watch *watch, u32 flags,
  * the lock held ever since, after an inspection during which there was none.
  */
 static int inspect_undisturbed(struct mrw_context *ctx, struct mrw_watch *watch, u32 flags,
-			       struct mrw_survey *survey) __must_hold(&ctx->lock)
+			       struct mrw_survey *survey) __must_hold(&ctx->space->lock)
 {
 	int attempt;
 
@@ -151,22 +151,22 @@ static int inspect_undisturbed(struct mrw_context *ctx, struct mrw_watch *watch,
 		unsigned long changes;
 		int err;
 
-		err = mrw_inflight_wait(ctx, watch);
+		err = mrw_inflight_wait(ctx->space, watch);
 		if (err)
 			return err;
 		changes = watch->changes;
 		watch->reprotected = false;
 
-		spin_unlock(&ctx->lock);
+		spin_unlock(&ctx->space->lock);
 		err = inspect(ctx, watch, flags, survey);
 		mrw_testing_inspected(ctx, watch, changes, MRW_GATE_ARM);
-		spin_lock(&ctx->lock);
+		spin_lock(&ctx->space->lock);
 		/*
 		 * While it arms, a plain watch counts only unmaps. Any other change
 		 * that began meanwhile has to end before the token is issued.
 		 */
 		if (!err && !watch->pinned)
-			err = mrw_inflight_wait(ctx, watch);
+			err = mrw_inflight_wait(ctx->space, watch);
 		if (err)
 			return err;
 
@@ -181,17 +181,17 @@ static int inspect_undisturbed(struct mrw_context *ctx, struct mrw_watch *watch,
  * inspection would vouch for other pages. So it gets one, and waits for nothing.
  */
 static int inspect_once(struct mrw_context *ctx, struct mrw_watch *watch, struct mrw_survey *survey)
-	__must_hold(&ctx->lock)
+	__must_hold(&ctx->space->lock)
 {
-	int err = mrw_inflight_check(ctx, watch);
+	int err = mrw_inflight_check(ctx->space, watch);
 
 	if (err)
 		return err;
 
-	spin_unlock(&ctx->lock);
+	spin_unlock(&ctx->space->lock);
 	err = inspect(ctx, watch, MRWATCH_WATCH_LATE, survey);
 	mrw_testing_inspected(ctx, watch, 0, MRW_GATE_ARM);
-	spin_lock(&ctx->lock);
+	spin_lock(&ctx->space->lock);
 	if (!err && (watch->changes || (watch->reprotected && survey->kinds)))
 		err = -EAGAIN;
 	return err;
@@ -205,7 +205,8 @@ static int check_range(const struct mrwatch_watch *req, struct mrw_span *span)
 
 	if (!req->length || last < addr)
 		return -EINVAL;
-	if (last >= TASK_SIZE_MAX)
+	/* Not TASK_SIZE_MAX, which on arm64 can be more than this CPU's page tables cover. */
+	if (last >= TASK_SIZE)
 		return -EFAULT;
 
 	span->start = addr & PAGE_MASK;
@@ -220,13 +221,14 @@ static int check_range(const struct mrwatch_watch *req, struct mrw_span *span)
 }
 
 static int arm(struct mrw_context *ctx, struct mrwatch_watch *req, struct mrw_span span,
-	       struct mrw_history *history, struct mrw_survey *survey) __must_hold(&ctx->lock)
+	       struct mrw_history *history, struct mrw_survey *survey)
+	__must_hold(&ctx->space->lock)
 {
 	struct mrw_watch *watch = mrw_slot_take(ctx);
 	int err;
 
 	if (IS_ERR(watch)) {
-		kfree(history);
+		mrw_history_free(ctx, history);
 		return PTR_ERR(watch);
 	}
 
@@ -242,8 +244,8 @@ static int arm(struct mrw_context *ctx, struct mrwatch_watch *req, struct mrw_sp
 	watch->addr = req->addr;
 	watch->length = req->length;
 	watch->cookie = req->cookie;
-	mrw_tree_insert(watch, &ctx->tree);
-	ctx->tree_size++;
+	mrw_tree_insert(watch, &ctx->space->tree);
+	ctx->space->tree_size++;
 
 	err = check_page_cap(ctx, watch);
 	if (!err)
@@ -275,13 +277,13 @@ int mrw_watch_arm(struct mrw_context *ctx, struct mrwatch_watch *req, struct mrw
 	int err = check_range(req, &span);
 
 	if (!err && unlikely(req->flags & MRWATCH_WATCH_TRACED)) {
-		history = mrw_history_alloc();
-		err = history ? 0 : -ENOMEM;
+		history = mrw_history_alloc(ctx);
+		err = PTR_ERR_OR_ZERO(history);
 	}
 	if (!err) {
-		spin_lock(&ctx->lock);
+		spin_lock(&ctx->space->lock);
 		err = arm(ctx, req, span, history, survey);
-		spin_unlock(&ctx->lock);
+		spin_unlock(&ctx->space->lock);
 	}
 	trace_mrwatch_watch(ctx, req, err);
 	return err;
@@ -290,7 +292,7 @@ MRW_EXPORT(mrw_watch_arm);
 
 /* Leaves a suspect watch valid or dead, unless it returns an error. */
 static int settle_suspect(struct mrw_context *ctx, struct mrw_watch *watch, bool may_fault)
-	__must_hold(&ctx->lock)
+	__must_hold(&ctx->space->lock)
 {
 	int attempt;
 
@@ -300,7 +302,7 @@ static int settle_suspect(struct mrw_context *ctx, struct mrw_watch *watch, bool
 		bool unmapped;
 		int err;
 
-		err = mrw_inflight_wait(ctx, watch);
+		err = mrw_inflight_wait(ctx->space, watch);
 		if (watch->state != MRW_SUSPECT)
 			return 0;
 		if (err)
@@ -309,13 +311,13 @@ static int settle_suspect(struct mrw_context *ctx, struct mrw_watch *watch, bool
 		unmapped = watch->unmapped;
 		touched = (struct mrw_span){ watch->touched_start, watch->touched_last };
 
-		spin_unlock(&ctx->lock);
+		spin_unlock(&ctx->space->lock);
 		if (unmapped)
 			err = mrw_vmas_check_remapped(touched);
 		if (!err)
 			err = mrw_frames_compare(watch, touched, may_fault);
 		mrw_testing_inspected(ctx, watch, changes, MRW_GATE_REVALIDATE);
-		spin_lock(&ctx->lock);
+		spin_lock(&ctx->space->lock);
 		if (watch->state != MRW_SUSPECT)
 			return 0;
 
@@ -323,6 +325,7 @@ static int settle_suspect(struct mrw_context *ctx, struct mrw_watch *watch, bool
 			ctx->stats.revalidations++;
 			ctx->stats.failed_revalidations++;
 			mrw_revoke(ctx, watch, MRW_DEAD);
+			mrw_announce(ctx->space);
 			return 0;
 		}
 		if (err)
@@ -341,7 +344,7 @@ int mrw_watch_revalidate(struct mrw_context *ctx, struct mrwatch_revalidate *req
 	struct mrw_watch *watch;
 	int err = -ENOENT;
 
-	spin_lock(&ctx->lock);
+	spin_lock(&ctx->space->lock);
 	watch = mrw_slot_find(ctx, req->id);
 	if (!watch)
 		goto unlock;
@@ -358,15 +361,13 @@ int mrw_watch_revalidate(struct mrw_context *ctx, struct mrwatch_revalidate *req
 		err = -ENOENT;
 	put_watch(ctx, watch);
 unlock:
-	spin_unlock(&ctx->lock);
-	if (err == -ESTALE)
-		mrw_announce(ctx);
+	spin_unlock(&ctx->space->lock);
 	trace_mrwatch_revalidate(ctx, req, err);
 	return err;
 }
 
 static int find_changed(struct mrw_context *ctx, struct mrw_watch *watch, struct mrwatch_check *req)
-	__must_hold(&ctx->lock)
+	__must_hold(&ctx->space->lock)
 {
 	unsigned long addr = untagged_addr((unsigned long)req->addr);
 	struct mrw_span asked = { addr & PAGE_MASK, (addr + req->length - 1) | ~PAGE_MASK }, span;
@@ -380,13 +381,13 @@ static int find_changed(struct mrw_context *ctx, struct mrw_watch *watch, struct
 	for (attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
 		unsigned long changes;
 
-		if (mrw_inflight_wait(ctx, watch) == -EINTR)
+		if (mrw_inflight_wait(ctx->space, watch) == -EINTR)
 			return -EINTR;
 		changes = watch->changes;
 		span = asked;
-		spin_unlock(&ctx->lock);
+		spin_unlock(&ctx->space->lock);
 		found = mrw_frames_find_changed(watch, &span);
-		spin_lock(&ctx->lock);
+		spin_lock(&ctx->space->lock);
 		if (found <= 0 || watch->changes == changes)
 			break;
 	}
@@ -405,13 +406,13 @@ int mrw_watch_check(struct mrw_context *ctx, struct mrwatch_check *req)
 	struct mrw_watch *watch;
 	int err = -ENOENT;
 
-	spin_lock(&ctx->lock);
+	spin_lock(&ctx->space->lock);
 	watch = mrw_slot_find(ctx, req->id);
 	if (watch) {
 		watch->users++;
 		err = find_changed(ctx, watch, req);
 		put_watch(ctx, watch);
 	}
-	spin_unlock(&ctx->lock);
+	spin_unlock(&ctx->space->lock);
 	return err;
 }

@@ -32,7 +32,8 @@ enum mrw_state {
 
 /**
  * struct mrw_watch - one slot of a context
- * @node: in &mrw_context.tree
+ * @node: in &mrw_space.tree
+ * @next: once out of the tree, in the list of free slots or in one that is being unwatched
  * @subtree_last: kept by the tree
  * @start: first byte of the first page
  * @last: last byte of the last page
@@ -53,12 +54,15 @@ enum mrw_state {
  * @addr: as the caller gave it
  * @length: likewise
  * @cookie: likewise
- * @next: in the list of free slots, or in one that is being unwatched
+ * @ctx: whose slot this is
  * @history: NULL unless the watch is traced
  * @frames: written while arming and constant afterwards
  */
 struct mrw_watch {
-	struct rb_node node;
+	union {
+		struct rb_node node;
+		struct mrw_watch *next;
+	};
 	unsigned long subtree_last;
 	unsigned long start;
 	unsigned long last;
@@ -80,7 +84,7 @@ struct mrw_watch {
 	u64 addr;
 	u64 length;
 	u64 cookie;
-	struct mrw_watch *next;
+	struct mrw_context *ctx;
 	struct mrw_history *history;
 	struct mrw_frames frames;
 };

@@ -6,12 +6,21 @@
 
 #include "area.h"
 
+/* Past all that can be mapped, the area has one page that stays zero. */
+static pgoff_t blank_page(const struct area *area)
+{
+	return area->length / PAGE_SIZE;
+}
+
 static vm_fault_t area_fault(struct vm_fault *vmf)
 {
 	struct area *area = vmf->vma->vm_file->private_data;
+	pgoff_t index = vmf->pgoff;
 
-	/* A forked child follows the pointer in the status page, and finds zeros. */
-	return mrw_pages_fault(&area->pages, vmf, vmf->pgoff != STATUS_PAGE);
+	/* A forked child follows the pointer in the status page, and finds every word dead. */
+	if (index != STATUS_PAGE && !mrw_pages_are_for(&area->pages, vmf->vma))
+		index = blank_page(area);
+	return mrw_pages_fault(&area->pages, vmf, index);
 }
 
 static void area_open(struct vm_area_struct *vma)
@@ -36,12 +45,15 @@ static int area_mmap(struct file *file, struct vm_area_struct *vma)
 	return mrw_pages_prepare_vma(vma, false, true);
 }
 
-static int area_release(struct inode *inode, struct file *file)
+static void area_free(struct area *area)
 {
-	struct area *area = file->private_data;
-
 	mrw_pages_destroy(&area->pages);
 	kfree(area);
+}
+
+static int area_release(struct inode *inode, struct file *file)
+{
+	area_free(file->private_data);
 	return 0;
 }
 
@@ -51,19 +63,23 @@ static const struct file_operations area_fops = {
 	.release = area_release,
 };
 
-struct file *kdreg2_area_create(u32 limit)
+struct file *kdreg2_area_create(struct mrw_account *account, u32 limit)
 {
 	struct area *area = kzalloc(sizeof(*area), GFP_KERNEL_ACCOUNT);
+	struct page *blank;
 	struct file *file;
 
 	if (!area)
 		return ERR_PTR(-ENOMEM);
-	mrw_pages_init(&area->pages);
+	mrw_pages_init(&area->pages, account);
 	/* One word more, because the clients' bounds check lets location == max_regions pass. */
 	area->length = FIRST_WORD_PAGE * PAGE_SIZE + PAGE_ALIGN((limit + 1UL) * sizeof(u32));
 
-	file = anon_inode_getfile("[kdreg2]", &area_fops, area, O_RDONLY);
+	/* Allocated now, so that a child's fault never meets the user's cap. */
+	blank = mrw_pages_get(&area->pages, blank_page(area));
+	file = IS_ERR(blank) ? ERR_CAST(blank) :
+			       anon_inode_getfile("[kdreg2]", &area_fops, area, O_RDONLY);
 	if (IS_ERR(file))
-		kfree(area);
+		area_free(area);
 	return file;
 }

@@ -19,6 +19,6 @@ struct area {
 	unsigned long length;
 };
 
-struct file *kdreg2_area_create(u32 limit);
+struct file *kdreg2_area_create(struct mrw_account *account, u32 limit);
 
 #endif /* MRW_KDREG2_AREA_H */

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Regions: late, plain watches that are named by a cookie and end at their event. */
-#include <linux/slab.h>
 #include <linux/uaccess.h>
 
 #include "client.h"
@@ -26,7 +25,7 @@ static struct rb_node **find_link(struct client *client, kdreg2_cookie_t cookie,
 {
 	struct rb_node **link = &client->regions.rb_node;
 
-	lockdep_assert_held(&client->ctx.lock);
+	lockdep_assert_held(&client->ctx.space->lock);
 	*parent = NULL;
 	while (*link) {
 		struct region *region = rb_entry(*link, struct region, by_cookie);
@@ -95,14 +94,14 @@ void kdreg2_discard_events(struct client *client)
 	struct region *region, *next;
 	LIST_HEAD(events);
 
-	spin_lock(&client->ctx.lock);
+	spin_lock(&client->ctx.space->lock);
 	list_splice_init(&client->events, &events);
 	client->pending = 0;
 	kdreg2_publish_counters(client);
-	spin_unlock(&client->ctx.lock);
+	spin_unlock(&client->ctx.space->lock);
 
 	list_for_each_entry_safe(region, next, &events, in_events) {
-		kfree(region);
+		kdreg2_free_region(client, region);
 		cond_resched();
 	}
 }
@@ -111,9 +110,11 @@ static struct region *oldest_event(struct client *client)
 {
 	struct region *region;
 
-	spin_lock(&client->ctx.lock);
+	if (!mrw_context_is_started(&client->ctx))
+		return NULL;
+	spin_lock(&client->ctx.space->lock);
 	region = list_first_entry_or_null(&client->events, struct region, in_events);
-	spin_unlock(&client->ctx.lock);
+	spin_unlock(&client->ctx.space->lock);
 	return region;
 }
 
@@ -140,12 +141,12 @@ ssize_t kdreg2_take_events(struct client *client, char __user *buffer, size_t si
 			return done ?: -EFAULT;
 		done += sizeof(event);
 
-		spin_lock(&client->ctx.lock);
+		spin_lock(&client->ctx.space->lock);
 		list_del(&region->in_events);
 		client->pending--;
 		kdreg2_publish_counters(client);
-		spin_unlock(&client->ctx.lock);
-		kfree(region);
+		spin_unlock(&client->ctx.space->lock);
+		kdreg2_free_region(client, region);
 		cond_resched();
 	}
 	return done;

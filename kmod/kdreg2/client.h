@@ -25,7 +25,8 @@ struct region {
 
 /**
  * struct client - an open /dev/kdreg2
- * @ctx: its watches; @ctx.lock also guards the fields down to @max_regions, and @status
+ * @ctx: its watches; the lock of its space also guards
+ *	the fields down to @max_regions, and @status
  * @regions: those that are monitored
  * @monitored: size of @regions
  * @events: those that have changed, oldest first
@@ -36,7 +37,7 @@ struct region {
  * @area_file: owns the &struct area
  * @status: in the area; the kernel only writes it
  * @user_status: where the client sees it, once configured
- * @add_lock: held to add regions, or to rely on there being none
+ * @add_lock: held to start @ctx, to add regions, or to rely on there being none
  * @take_lock: held to remove events
  */
 struct client {
@@ -57,12 +58,18 @@ struct client {
 
 extern const struct mrw_front_end kdreg2_front_end;
 
-/* Under @ctx.lock. */
+/* @region may be NULL. This does not sleep. */
+static inline void kdreg2_free_region(struct client *client, struct region *region)
+{
+	mrw_account_free(client->ctx.account, region, sizeof(*region));
+}
+
+/* Under &mrw_space.lock. */
 struct region *kdreg2_find_region(struct client *client, kdreg2_cookie_t cookie);
 void kdreg2_end_region(struct client *client, struct region *region);
 void kdreg2_publish_counters(struct client *client);
 
-/* These take @ctx.lock themselves. */
+/* These take that lock themselves. */
 bool kdreg2_has_events(struct client *client);
 ssize_t kdreg2_take_events(struct client *client, char __user *buffer, size_t size);
 void kdreg2_discard_events(struct client *client);

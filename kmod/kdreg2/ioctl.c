@@ -4,7 +4,6 @@
 
 #include <linux/capability.h>
 #include <linux/mman.h>
-#include <linux/slab.h>
 #include <linux/uaccess.h>
 
 #include "area.h"
@@ -36,7 +35,7 @@ static int configure(struct client *client, struct kdreg2_config_data *config)
 	if (config->max_regions == client->max_regions)
 		return 0;
 
-	spin_lock(&client->ctx.lock);
+	spin_lock(&client->ctx.space->lock);
 	if (client->monitored || client->pending) {
 		err = -EBUSY;
 	} else {
@@ -44,7 +43,7 @@ static int configure(struct client *client, struct kdreg2_config_data *config)
 		mrw_slots_set_capacity(&client->ctx, client->max_regions);
 		WRITE_ONCE(client->status->max_regions, client->max_regions);
 	}
-	spin_unlock(&client->ctx.lock);
+	spin_unlock(&client->ctx.space->lock);
 	return err;
 }
 
@@ -82,9 +81,9 @@ static int monitor_new(struct client *client, struct kdreg2_ioctl_monitor *req)
 	struct region *region;
 	int err;
 
-	region = kmalloc(sizeof(*region), GFP_KERNEL_ACCOUNT);
-	if (!region)
-		return -ENOMEM;
+	region = mrw_account_zalloc(client->ctx.account, sizeof(*region));
+	if (IS_ERR(region))
+		return PTR_ERR(region);
 	region->cookie = req->cookie;
 	region->addr = watch.addr;
 	region->length = watch.length;
@@ -93,7 +92,7 @@ static int monitor_new(struct client *client, struct kdreg2_ioctl_monitor *req)
 	/* After a success the region may be changed, read and freed already. */
 	err = mrw_watch_arm(&client->ctx, &watch, &survey);
 	if (err)
-		kfree(region);
+		kdreg2_free_region(client, region);
 	else
 		set_params(&req->monitoring_params, watch.id, watch.token);
 	return err;
@@ -105,7 +104,7 @@ static int unmonitor(struct client *client, kdreg2_cookie_t cookie,
 	struct region *region;
 	int err = 0;
 
-	spin_lock(&client->ctx.lock);
+	spin_lock(&client->ctx.space->lock);
 	region = kdreg2_find_region(client, cookie);
 	if (params->location >= client->max_regions) {
 		err = -EINVAL;
@@ -116,9 +115,9 @@ static int unmonitor(struct client *client, kdreg2_cookie_t cookie,
 		kdreg2_end_region(client, region);
 		kdreg2_publish_counters(client);
 	}
-	spin_unlock(&client->ctx.lock);
+	spin_unlock(&client->ctx.space->lock);
 	if (!err)
-		kfree(region);
+		kdreg2_free_region(client, region);
 	return err;
 }
 
@@ -129,13 +128,13 @@ static int unmonitor_all(struct client *client)
 	if (mutex_lock_killable(&client->add_lock))
 		return -EINTR;
 	do {
-		spin_lock(&client->ctx.lock);
+		spin_lock(&client->ctx.space->lock);
 		region = rb_entry_safe(rb_first(&client->regions), struct region, by_cookie);
 		if (region)
 			kdreg2_end_region(client, region);
 		kdreg2_publish_counters(client);
-		spin_unlock(&client->ctx.lock);
-		kfree(region);
+		spin_unlock(&client->ctx.space->lock);
+		kdreg2_free_region(client, region);
 		cond_resched();
 	} while (region);
 	mutex_unlock(&client->add_lock);
@@ -159,11 +158,11 @@ static int dump_stats(struct client *client)
 	if (!capable(CAP_SYSLOG))
 		return 0;
 
-	spin_lock(&client->ctx.lock);
+	spin_lock(&client->ctx.space->lock);
 	regions = client->monitored;
 	events = client->total_events;
 	pending = client->pending;
-	spin_unlock(&client->ctx.lock);
+	spin_unlock(&client->ctx.space->lock);
 
 	pr_info_ratelimited("context %llu: %llu regions, %llu events, %llu pending\n",
 			    client->ctx.number, regions, events, pending);
@@ -198,9 +197,9 @@ static int ioctl_monitor(struct client *client, struct kdreg2_ioctl_monitor __us
 
 	if (mutex_lock_killable(&client->add_lock))
 		return -EINTR;
-	spin_lock(&client->ctx.lock);
+	spin_lock(&client->ctx.space->lock);
 	err = monitor_existing(client, &req);
-	spin_unlock(&client->ctx.lock);
+	spin_unlock(&client->ctx.space->lock);
 	added = err == -ENOENT;
 	if (added)
 		err = monitor_new(client, &req);
@@ -222,13 +221,33 @@ static int ioctl_unmonitor(struct client *client, struct kdreg2_ioctl_unmonitor 
 	return unmonitor(client, req.cookie, &req.monitoring_params);
 }
 
+/* The first request starts the context, since mrw_space_join() may not be called from open(). */
+static int start(struct client *client)
+{
+	struct area *area = client->area_file->private_data;
+	struct mrw_space *space = NULL;
+
+	if (mutex_lock_killable(&client->add_lock))
+		return -EINTR;
+	if (!mrw_context_is_started(&client->ctx))
+		space = mrw_space_join();
+	if (!IS_ERR_OR_NULL(space))
+		mrw_context_start(&client->ctx, space, &area->pages, FIRST_WORD_PAGE);
+	mutex_unlock(&client->add_lock);
+	return PTR_ERR_OR_ZERO(space);
+}
+
 long kdreg2_ioctl(struct file *file, unsigned int number, unsigned long arg)
 {
 	struct client *client = file->private_data;
 	void __user *user = (void __user *)arg;
+	int err;
 
 	if (!mrw_context_is_callers(&client->ctx))
 		return -EBADF;
+	err = mrw_context_is_started(&client->ctx) ? 0 : start(client);
+	if (err)
+		return err;
 
 	switch (number) {
 	case KDREG2_IOCTL_CONFIG_DATA:

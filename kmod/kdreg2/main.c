@@ -67,9 +67,9 @@ static void client_show_fdinfo(struct seq_file *seq, struct file *file)
 	mrw_context_show(&client->ctx, seq);
 }
 
-static int client_start(struct client *client)
+static int create_area(struct client *client)
 {
-	struct file *file = kdreg2_area_create(client->limit);
+	struct file *file = kdreg2_area_create(client->ctx.account, client->limit);
 	struct area *area;
 	struct page *page;
 
@@ -79,19 +79,20 @@ static int client_start(struct client *client)
 	area = file->private_data;
 
 	page = mrw_pages_get(&area->pages, STATUS_PAGE);
-	if (!page)
-		return -ENOMEM;
+	if (IS_ERR(page))
+		return PTR_ERR(page);
 	client->status = page_address(page);
 	client->status->version = INTERFACE_VERSION;
-	return mrw_context_start(&client->ctx, &area->pages, FIRST_WORD_PAGE);
+	return 0;
 }
 
 static void client_free(struct client *client)
 {
 	/* This turns the remaining regions into events. */
-	mrw_context_destroy(&client->ctx);
-	if (client->status)
+	mrw_context_stop(&client->ctx);
+	if (mrw_context_is_started(&client->ctx))
 		kdreg2_discard_events(client);
+	mrw_context_destroy(&client->ctx);
 	if (client->area_file)
 		fput(client->area_file);
 	kfree(client);
@@ -115,7 +116,7 @@ static int client_open(struct inode *inode, struct file *file)
 	mutex_init(&client->add_lock);
 	mutex_init(&client->take_lock);
 
-	err = client_start(client);
+	err = create_area(client);
 	if (err) {
 		client_free(client);
 		return err;

@@ -13,7 +13,7 @@
 #define DEFAULT_RING_EVENTS 1024U
 #define STACK_IDS 32
 
-union request {
+union mrw_request {
 	struct mrwatch_query query;
 	struct mrwatch_setup setup;
 	struct mrwatch_watch watch;
@@ -30,7 +30,7 @@ static u32 max_ring_events(void)
 	return rounddown_pow_of_two(READ_ONCE(mrw_limits.ring_events));
 }
 
-static int do_query(struct mrw_file *mf, union request *req)
+static int do_query(struct mrw_file *mf, union mrw_request *req)
 {
 	req->query.abi_version = MRWATCH_ABI_VERSION;
 	req->query.features = MRWATCH_FEATURE_PINNED | MRWATCH_FEATURE_LATE |
@@ -46,27 +46,29 @@ static int do_query(struct mrw_file *mf, union request *req)
 
 static int start(struct mrw_file *mf, const struct mrwatch_setup *setup)
 {
-	int err = mrw_context_start(&mf->ctx, &mf->pages, setup->words.offset / PAGE_SIZE);
+	struct mrw_space *space = mrw_space_join();
+	int err;
 
-	if (err)
-		return err;
+	if (IS_ERR(space))
+		return PTR_ERR(space);
 	err = mrw_ring_init(&mf->ring, &mf->pages, setup->ring_events);
 	if (err) {
-		mrw_context_stop(&mf->ctx);
-		mrw_pages_destroy(&mf->pages);
+		mrw_pages_clear(&mf->pages);
+		mrw_space_leave(space);
 		return err;
 	}
+	mrw_context_start(&mf->ctx, space, &mf->pages, setup->words.offset / PAGE_SIZE);
 
-	spin_lock(&mf->ctx.lock);
+	spin_lock(&mf->ctx.space->lock);
 	mrw_slots_set_capacity(&mf->ctx, setup->max_watches);
-	spin_unlock(&mf->ctx.lock);
+	spin_unlock(&mf->ctx.space->lock);
 	mf->setup = *setup;
 	/* Pairs with the acquire in mrw_file_check(). */
 	smp_store_release(&mf->ready, true);
 	return 0;
 }
 
-static int do_setup(struct mrw_file *mf, union request *req)
+static int do_setup(struct mrw_file *mf, union mrw_request *req)
 {
 	u32 max_events = max_ring_events(), max_watches = mrw_max_watches();
 	struct mrwatch_setup *setup = &req->setup;
@@ -107,14 +109,14 @@ static int add_watch(struct mrw_file *mf, struct mrwatch_watch *watch, struct mr
 	return mrw_watch_arm(&mf->ctx, watch, survey);
 }
 
-static int do_watch(struct mrw_file *mf, union request *req)
+static int do_watch(struct mrw_file *mf, union mrw_request *req)
 {
 	struct mrw_survey survey __uninitialized;
 
 	return add_watch(mf, &req->watch, &survey);
 }
 
-static int do_footprint(struct mrw_file *mf, union request *req)
+static int do_footprint(struct mrw_file *mf, union mrw_request *req)
 {
 	struct mrwatch_footprint *footprint = &req->footprint;
 	struct mrw_survey survey __uninitialized;
@@ -131,12 +133,12 @@ static int do_footprint(struct mrw_file *mf, union request *req)
 	return 0;
 }
 
-static void undo_watch(struct mrw_file *mf, union request *req)
+static void undo_watch(struct mrw_file *mf, union mrw_request *req)
 {
 	mrw_watch_end_all(&mf->ctx, &req->watch.id, 1);
 }
 
-static int do_unwatch(struct mrw_file *mf, union request *req)
+static int do_unwatch(struct mrw_file *mf, union mrw_request *req)
 {
 	u64 stack_ids[STACK_IDS] __uninitialized;
 	u32 count = req->unwatch.count;
@@ -157,19 +159,19 @@ static int do_unwatch(struct mrw_file *mf, union request *req)
 	return err;
 }
 
-static int do_revalidate(struct mrw_file *mf, union request *req)
+static int do_revalidate(struct mrw_file *mf, union mrw_request *req)
 {
 	if (req->revalidate.flags & ~MRWATCH_REVALIDATE_NOFAULT)
 		return -EOPNOTSUPP;
 	return mrw_watch_revalidate(&mf->ctx, &req->revalidate);
 }
 
-static int do_mapping(struct mrw_file *mf, union request *req)
+static int do_mapping(struct mrw_file *mf, union mrw_request *req)
 {
 	return req->mapping.flags ? -EOPNOTSUPP : mrw_vma_describe(&req->mapping);
 }
 
-static int do_identity(struct mrw_file *mf, union request *req)
+static int do_identity(struct mrw_file *mf, union mrw_request *req)
 {
 	if (req->identity.reserved)
 		return -EOPNOTSUPP;
@@ -177,7 +179,7 @@ static int do_identity(struct mrw_file *mf, union request *req)
 	return 0;
 }
 
-static int do_check(struct mrw_file *mf, union request *req)
+static int do_check(struct mrw_file *mf, union mrw_request *req)
 {
 	return req->check.flags ? -EOPNOTSUPP : mrw_watch_check(&mf->ctx, &req->check);
 }
@@ -194,8 +196,8 @@ static int do_check(struct mrw_file *mf, union request *req)
  * @answers: the request is copied back
  */
 struct command {
-	int (*run)(struct mrw_file *mf, union request *req);
-	void (*undo)(struct mrw_file *mf, union request *req);
+	int (*run)(struct mrw_file *mf, union mrw_request *req);
+	void (*undo)(struct mrw_file *mf, union mrw_request *req);
 	u32 size;
 	u32 min_size;
 	u32 answer_from;
@@ -260,7 +262,7 @@ fault:
 }
 
 /* Returns how many bytes of the request both sides know, or an error. */
-static int read_request(const struct command *command, union request *req, void __user *user)
+static int read_request(const struct command *command, union mrw_request *req, void __user *user)
 {
 	u32 size;
 
@@ -275,8 +277,8 @@ static int read_request(const struct command *command, union request *req, void 
 	return copy_struct_from_user(req, command->size, user, size) ?: min(size, command->size);
 }
 
-static int write_answer(const struct command *command, const union request *req, void __user *user,
-			u32 size)
+static int write_answer(const struct command *command, const union mrw_request *req,
+			void __user *user, u32 size)
 {
 	u32 from = command->answer_from;
 
@@ -288,7 +290,7 @@ long mrw_file_ioctl(struct file *file, unsigned int number, unsigned long arg)
 	unsigned int index = number - MRWATCH_IOC_QUERY;
 	struct mrw_file *mf = file->private_data;
 	void __user *user = (void __user *)arg;
-	union request req __uninitialized;
+	union mrw_request req __uninitialized;
 	const struct command *command;
 	int size, err;
 

@@ -8,6 +8,7 @@
 #include <linux/slab.h>
 
 #include "compat.h"
+#include "core/params.h"
 #include "file.h"
 
 static ssize_t device_read(struct file *file, char __user *buffer, size_t size, loff_t *position)
@@ -51,7 +52,10 @@ static vm_fault_t device_fault(struct vm_fault *vmf)
 {
 	struct mrw_file *mf = vmf->vma->vm_file->private_data;
 
-	return mrw_pages_fault(&mf->pages, vmf, true);
+	/* No child inherits the mapping. If one ever did, it must not see its parent's words. */
+	if (!mrw_pages_are_for(&mf->pages, vmf->vma))
+		return VM_FAULT_SIGBUS;
+	return mrw_pages_fault(&mf->pages, vmf, vmf->pgoff);
 }
 
 static const struct vm_operations_struct device_vm_ops = {
@@ -111,7 +115,7 @@ static int device_open(struct inode *inode, struct file *file)
 		kfree(mf);
 		return err;
 	}
-	mrw_pages_init(&mf->pages);
+	mrw_pages_init(&mf->pages, mf->ctx.account);
 	mutex_init(&mf->mutex);
 	file->private_data = mf;
 	return stream_open(inode, file);
@@ -121,6 +125,7 @@ static int device_release(struct inode *inode, struct file *file)
 {
 	struct mrw_file *mf = file->private_data;
 
+	mrw_context_stop(&mf->ctx);
 	mrw_context_destroy(&mf->ctx);
 	mrw_ring_destroy(&mf->ring);
 	mrw_pages_destroy(&mf->pages);
@@ -150,15 +155,12 @@ static struct miscdevice device = {
 
 static int __init mrw_init(void)
 {
-	int err = mrw_pages_module_init();
+	int err;
 
-	if (err)
-		return err;
+	mrw_params_init();
 	err = misc_register(&device);
-	if (err) {
+	if (err)
 		pr_err("cannot create " MRWATCH_DEVICE_PATH ": error %d\n", err);
-		mrw_pages_module_exit();
-	}
 	return err;
 }
 module_init(mrw_init);
@@ -166,7 +168,7 @@ module_init(mrw_init);
 static void __exit mrw_exit(void)
 {
 	misc_deregister(&device);
-	mrw_pages_module_exit();
+	mrw_spaces_wait_until_freed();
 }
 module_exit(mrw_exit);
 

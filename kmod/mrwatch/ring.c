@@ -18,22 +18,24 @@ int mrw_ring_init(struct mrw_ring *ring, struct mrw_pages *store, u32 capacity)
 	size_t count = MRW_RING_PAGE + mrw_ring_bytes(capacity) / PAGE_SIZE;
 	struct page **pages;
 	void *base = NULL;
+	int err = 0;
 	size_t i;
 
+	if (!mrw_account_has_room(store->account, count * PAGE_SIZE))
+		return -EDQUOT;
 	pages = kvmalloc_array(count, sizeof(*pages), GFP_KERNEL_ACCOUNT);
 	if (!pages)
 		return -ENOMEM;
-	for (i = 0; i < count && !fatal_signal_pending(current); i++) {
+	for (i = 0; i < count && !err; i++) {
 		pages[i] = mrw_pages_get(store, i);
-		if (!pages[i])
-			break;
+		err = fatal_signal_pending(current) ? -EINTR : PTR_ERR_OR_ZERO(pages[i]);
 		cond_resched();
 	}
-	if (i == count)
+	if (!err)
 		base = vmap(pages, count, VM_MAP, PAGE_KERNEL);
 	kvfree(pages);
 	if (!base)
-		return fatal_signal_pending(current) ? -EINTR : -ENOMEM;
+		return err ?: -ENOMEM;
 
 	ring->consumer = base;
 	ring->shared = base + MRW_RING_PAGE * PAGE_SIZE;
@@ -56,7 +58,7 @@ void mrw_ring_push(struct mrw_context *ctx, struct mrw_ring *ring, const struct 
 	/* Pairs with the consumer's release: it has finished with the entries before. */
 	u64 tail = smp_load_acquire(&ring->consumer->tail);
 
-	lockdep_assert_held(&ctx->lock);
+	lockdep_assert_held(&ctx->space->lock);
 	if (ring->head - tail < ring->capacity) {
 		struct mrwatch_event *event = event_at(ring, ring->head);
 
@@ -82,10 +84,10 @@ bool mrw_ring_has_news(struct mrw_context *ctx, struct mrw_ring *ring)
 {
 	bool news;
 
-	spin_lock(&ctx->lock);
+	spin_lock(&ctx->space->lock);
 	news = READ_ONCE(ring->consumer->tail) != ring->head ||
 	       READ_ONCE(ring->consumer->lost_seen) != ring->lost;
-	spin_unlock(&ctx->lock);
+	spin_unlock(&ctx->space->lock);
 	return news;
 }
 
@@ -98,10 +100,10 @@ ssize_t mrw_ring_read(struct mrw_context *ctx, struct mrw_ring *ring,
 	size_t count = 0;
 	u64 head, lost;
 
-	spin_lock(&ctx->lock);
+	spin_lock(&ctx->space->lock);
 	head = ring->head;
 	lost = ring->lost;
-	spin_unlock(&ctx->lock);
+	spin_unlock(&ctx->space->lock);
 
 	/* With an impossible tail we cannot know what was seen, so report an overflow too. */
 	if (head - tail > ring->capacity || READ_ONCE(ring->consumer->lost_seen) != lost) {

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
+/* The queue of events that /dev/mrwatch shares with user space. */
 #ifndef MRW_RING_H
 #define MRW_RING_H
 
@@ -12,7 +13,7 @@
  * struct mrw_ring - the event queue of /dev/mrwatch
  * @consumer: user space writes it, so it may hold anything
  * @shared: the ring as user space sees it
- * @head: the kernel's own copy; under &mrw_context.lock
+ * @head: the kernel's own copy; under &mrw_space.lock
  * @lost: likewise
  * @capacity: a power of two
  */

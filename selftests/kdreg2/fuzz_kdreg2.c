@@ -7,6 +7,7 @@
 #include "support/device.h"
 #include "support/fuzz.h"
 #include "support/kdreg2.h"
+#include "support/module.h"
 
 #define STEPS SIZED(2000, 20000)
 #define COOKIES 64 /* shared by all threads; each has one more of its own */
@@ -31,7 +32,7 @@ static void monitor(struct fuzzer *fuzzer)
 	for (int repeats = 1 + fuzz_one_in(fuzzer, 8); repeats--;) {
 		if (fuzz_allow(fuzz_ioctl(fuzzer, client.fd, KDREG2_IOCTL_MONITOR, &request,
 					  sizeof(request)),
-			       EFAULT, EINVAL, EBUSY, ENOSPC, EMEDIUMTYPE, EAGAIN))
+			       EFAULT, EINVAL, EBUSY, ENOSPC, EMEDIUMTYPE, EAGAIN, EDQUOT))
 			return;
 		REQUIRE(request.cookie == cookie && length && addr + length > addr);
 		REQUIRE(request.monitoring_params.location < MOST_REGIONS);
@@ -169,6 +170,11 @@ static void reopen(struct fuzzer *fuzzer)
 	start_context(1 + fuzz_below(fuzzer, MOST_REGIONS));
 }
 
+static void monitor_at_the_cap(struct fuzzer *fuzzer)
+{
+	fuzz_at_the_cap(fuzzer, monitor);
+}
+
 static const struct fuzz_step steps[] = {
 	{ monitor, 350 },
 	{ unmonitor, 150 },
@@ -180,26 +186,34 @@ static const struct fuzz_step steps[] = {
 	{ fuzz_flicker, 60 },
 	{ use_from_a_child, 1 },
 	{ reopen, 2, .alone = true },
+	{ fuzz_open_sibling, 10 },
+	{ monitor_at_the_cap, 2, .alone = true },
 };
 
-FIXTURE(fuzz){};
+FIXTURE(fuzz)
+{
+	long usual_cap;
+};
 
 FIXTURE_SETUP(fuzz)
 {
+	self->usual_cap = device_parameter("max_user_bytes");
+	module_set_parameter("max_user_bytes", FUZZ_USER_BYTES);
 	ASSERT_EQ(0, kdreg2_load());
 	fuzz_init(rng_seed());
 	start_context(COOKIES / 4);
 }
 
-FIXTURE_TEARDOWN(fuzz)
+FIXTURE_TEARDOWN_PARENT(fuzz)
 {
+	module_set_parameter("max_user_bytes", self->usual_cap);
 }
 
 TEST_F_TIMEOUT(fuzz, invariants_hold, LONG_TIMEOUT)
 {
 	fuzz_run(steps, ARRAY_SIZE(steps), STEPS);
 	audit();
-	EXPECT_TRUE(fuzz_report((const int[]){ EFAULT, EINVAL, EBUSY, ENOTTY, 0 }));
+	EXPECT_TRUE(fuzz_report((const int[]){ EFAULT, EINVAL, EBUSY, ENOTTY, EDQUOT, 0 }));
 }
 
 TEST_HARNESS_MAIN

@@ -279,6 +279,14 @@ TEST_F(input, watch_unmapped_range)
 	EXPECT_WATCH(-EFAULT, self->bench.map + 3 * PAGE - 1, 2);
 }
 
+/* Page tables ignore the bits above their top level, so such an address looks like a mapped one. */
+TEST_F(input, watch_alias_above_the_address_space)
+{
+	*self->bench.map = 1;
+	for (int bit = 47; bit < 55; bit++)
+		EXPECT_WATCH(-EFAULT, (char *)((uintptr_t)self->bench.map ^ 1UL << bit), 1);
+}
+
 TEST_F(input, watch_device_or_reserved_memory)
 {
 	EXPECT_WATCH(-EMEDIUMTYPE, self->bench.dev.consumer, 1);

@@ -33,6 +33,7 @@ static struct wire wire;
 static struct mrwatch_watch watch;
 static struct actor changer, caller;
 static char *page;
+static int punched_file;
 
 static void *perform(void *arg)
 {
@@ -288,6 +289,36 @@ TEST_F(race, revalidate_during_a_change)
 	EXPECT_EQ(variant->broken ? 0 : -ESTALE, finish(&caller));
 	EXPECT_TRUE(is_stale(mr));
 	EXPECT_EQ(variant->broken, is_hit());
+}
+
+static int punch_file(struct actor *actor)
+{
+	return fallocate(punched_file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, actor->len);
+}
+
+/* The new context joins a notifier that has been told already, and is not called again. */
+TEST_F(race, context_opens_while_a_change_is_in_flight)
+{
+	struct ibv_mr *mr = NULL;
+
+	punched_file = memfd_create("punched", 0);
+	ASSERT_EQ(0, ftruncate(punched_file, PAGE));
+	page = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, punched_file, 0);
+	*page = 1;
+
+	REMOVE_IN_CONTROL("skip_inflight_wait");
+	set_gate("gate_start", page);
+	start(&changer, punch_file, page, PAGE);
+	wait_until_held(1);
+	ASSERT_EQ(0, device_open(&dev, 0, 0));
+	start(&caller, arm, page, PAGE);
+	ASSERT_EQ(variant->broken, gets_through(&caller));
+	if (variant->broken)
+		mr = pin(page);
+	set_gate("gate_start", NULL);
+	ASSERT_EQ(0, finish(&changer));
+	ASSERT_EQ(0, finish(&caller));
+	EXPECT_EQ(variant->broken, is_stale(mr ?: pin(page)));
 }
 
 TEST_F(race, change_during_revalidation)

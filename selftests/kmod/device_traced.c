@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /* Traced watches: which pages have changed, and who changed them. */
 #include <fcntl.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 #include <kselftest_harness.h>
 
@@ -105,12 +107,27 @@ TEST_F(traced, keeps_the_first_unmaps_and_raises_events_for_all)
 	EXPECT_EQ(MRWATCH_CHANGE_UNKNOWN, self->found.change.kind);
 }
 
-static pid_t punch_in_child(int fd, long page, bool as_stranger)
+static int become_stranger(void)
+{
+	return become_unprivileged(0);
+}
+
+static int join_another_group(void)
+{
+	return setresgid(1, 1, 1) || prctl(PR_SET_DUMPABLE, 1);
+}
+
+static int become_undumpable(void)
+{
+	return prctl(PR_SET_DUMPABLE, 0);
+}
+
+static pid_t punch_in_child(int fd, long page, int (*prepare)(void))
 {
 	pid_t child = fork();
 
 	if (!child)
-		_exit((as_stranger && become_unprivileged(0)) ||
+		_exit((prepare && prepare()) ||
 		      fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, page * PAGE, PAGE));
 	return wait_for_exit(child) ? -1 : child;
 }
@@ -122,16 +139,44 @@ TEST_F(traced, names_another_process_unless_it_is_a_strangers)
 
 	ASSERT_EQ(0, ftruncate(fd, LEN));
 	ASSERT_EQ(0, trace(self, mmap(NULL, LEN, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0)));
-	child = punch_in_child(fd, 5, false);
-	ASSERT_LT(0, punch_in_child(fd, 9, true));
+	child = punch_in_child(fd, 5, NULL);
+	ASSERT_LT(0, punch_in_child(fd, 9, become_stranger));
+	ASSERT_LT(0, punch_in_child(fd, 11, join_another_group));
+	ASSERT_LT(0, punch_in_child(fd, 13, become_undumpable));
 
 	EXPECT_CHANGED(0, 5, 1);
 	EXPECT_EQ(child, self->found.change.pid);
 	EXPECT_EQ(SYS_fallocate, self->found.change.syscall);
-	EXPECT_CHANGED(6, 9, 1);
-	EXPECT_EQ(MRWATCH_CHANGE_PAGES, self->found.change.kind);
-	EXPECT_EQ(0, self->found.change.pid);
-	EXPECT_EQ(-1, self->found.change.syscall);
+	for (long page = 9; page <= 13; page += 2) {
+		EXPECT_CHANGED(page - 1, page, 1);
+		EXPECT_EQ(MRWATCH_CHANGE_PAGES, self->found.change.kind);
+		EXPECT_EQ(0, self->found.change.pid);
+		EXPECT_EQ(-1, self->found.change.syscall);
+	}
+}
+
+/* An old kernel lets a child keep its parent's pages without noting that they are the child's. */
+TEST_F(traced, finds_inherited_pages_behind_prot_none)
+{
+	char *pages = map_alone(LEN);
+	pid_t child;
+
+	memset(pages, 1, LEN);
+	child = fork();
+	if (!child) {
+		raise(SIGSTOP);
+		memset(pages, 2, LEN);
+		REQUIRE(!device_open(&self->dev, 0, 0) && !trace(self, pages));
+		REQUIRE(!mprotect(pages, LEN, PROT_NONE) && !check(self, 0, LEN));
+		REQUIRE(!self->found.length);
+		/* The control: a page that has really gone is found there too. */
+		REQUIRE(!madvise(pages, PAGE, MADV_DONTNEED) && !check(self, 0, LEN));
+		_exit(self->found.length != PAGE);
+	}
+	ASSERT_EQ(child, waitpid(child, NULL, WUNTRACED));
+	EXPECT_EQ(0, munmap(pages, LEN));
+	kill(child, SIGCONT);
+	EXPECT_EQ(0, wait_for_exit(child));
 }
 
 TEST_F(traced, refuses_what_it_cannot_answer)

@@ -6,6 +6,7 @@
 #include "support/cases.h"
 #include "support/device.h"
 #include "support/fuzz.h"
+#include "support/kdreg2.h"
 #include "support/module.h"
 
 #define STEPS SIZED(2000, 20000)
@@ -97,7 +98,7 @@ static void watch(struct fuzzer *fuzzer)
 		err = call(fuzzer, dev.fd, MRWATCH_IOC_WATCH, request, sizeof(*request));
 	else
 		err = call(fuzzer, dev.fd, MRWATCH_IOC_FOOTPRINT, &whole, sizeof(whole));
-	if (fuzz_allow(err, MALFORMED, EOPNOTSUPP, EMEDIUMTYPE, EAGAIN, EFBIG, ENOSPC))
+	if (fuzz_allow(err, MALFORMED, EOPNOTSUPP, EMEDIUMTYPE, EAGAIN, EFBIG, ENOSPC, EDQUOT))
 		return;
 	REQUIRE(!(request->flags & ~KNOWN_FLAGS) && length && addr + length > addr);
 	REQUIRE(request->addr == addr && request->length == length);
@@ -294,7 +295,6 @@ static void query_or_unknown(struct fuzzer *fuzzer)
 		REQUIRE(command == MRWATCH_IOC_QUERY && request.abi_version == MRWATCH_ABI_VERSION);
 }
 
-/* Closing a started context waits for a grace period, so most of these are repeats. */
 static void set_up(struct fuzzer *fuzzer)
 {
 	bool fresh = fuzz_one_in(fuzzer, 4);
@@ -364,12 +364,29 @@ static void reopen(struct fuzzer *fuzzer)
 	start_context(1 << fuzz_below(fuzzer, 8), 1 + fuzz_below(fuzzer, 2 * CELLS));
 }
 
+static void watch_at_the_cap(struct fuzzer *fuzzer)
+{
+	fuzz_at_the_cap(fuzzer, watch);
+}
+
 static const struct fuzz_step steps[] = {
-	{ watch, 300 },	       { revalidate, 200 },	    { unwatch_list, 40 },
-	{ check_promise, 30 }, { read_events, 60 },	    { scribble_on_consumer, 40 },
-	{ map_device, 40 },    { find_mapping, 20 },	    { query_or_unknown, 20 },
-	{ set_up, 15 },	       { fuzz_change_memory, 150 }, { fuzz_flicker, 60 },
-	{ check, 200 },	       { use_from_a_child, 1 },	    { reopen, 2, .alone = true },
+	{ watch, 300 },
+	{ revalidate, 200 },
+	{ unwatch_list, 40 },
+	{ check_promise, 30 },
+	{ read_events, 60 },
+	{ scribble_on_consumer, 40 },
+	{ map_device, 40 },
+	{ find_mapping, 20 },
+	{ query_or_unknown, 20 },
+	{ set_up, 15 },
+	{ fuzz_change_memory, 150 },
+	{ fuzz_flicker, 60 },
+	{ check, 200 },
+	{ use_from_a_child, 1 },
+	{ reopen, 2, .alone = true },
+	{ fuzz_open_sibling, 10 },
+	{ watch_at_the_cap, 2, .alone = true },
 };
 
 static uint64_t seed;
@@ -380,6 +397,7 @@ TEST(control_a_muted_module_is_caught)
 	pid_t child;
 
 	ASSERT_EQ(0, module_use_test_build());
+	ASSERT_EQ(0, kdreg2_load());
 	ASSERT_EQ(0, module_mute(true));
 	child = fork();
 	if (!child) {
@@ -395,23 +413,31 @@ TEST(control_a_muted_module_is_caught)
 }
 #endif
 
-FIXTURE(fuzz){};
+FIXTURE(fuzz)
+{
+	long usual_cap;
+};
 
 FIXTURE_SETUP(fuzz)
 {
+	self->usual_cap = device_parameter("max_user_bytes");
+	module_set_parameter("max_user_bytes", FUZZ_USER_BYTES);
+	ASSERT_EQ(0, kdreg2_load());
 	fuzz_init(seed);
 	start_context(8, CELLS / 4);
 }
 
-FIXTURE_TEARDOWN(fuzz)
+FIXTURE_TEARDOWN_PARENT(fuzz)
 {
+	module_set_parameter("max_user_bytes", self->usual_cap);
 }
 
 TEST_F_TIMEOUT(fuzz, invariants_hold, LONG_TIMEOUT)
 {
 	fuzz_run(steps, ARRAY_SIZE(steps), STEPS);
 	audit();
-	EXPECT_TRUE(fuzz_report((const int[]){ MALFORMED, EOPNOTSUPP, ENOENT, ESTALE, ENOTTY, 0 }));
+	EXPECT_TRUE(fuzz_report(
+		(const int[]){ MALFORMED, EOPNOTSUPP, ENOENT, ESTALE, ENOTTY, EDQUOT, 0 }));
 }
 
 int main(int argc, char **argv)

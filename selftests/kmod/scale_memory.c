@@ -1,13 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * What an unprivileged user's watches cost the node, and whether its memory cgroup pays for it.
- * The cost is the fall in the node's free pages, so nothing escapes the count.
+ * What an unprivileged user's watches cost the node, and whether its memory cgroup and its
+ * account pay for it. The cost is the fall in the node's free pages, so nothing escapes the count.
  */
+#include <fcntl.h>
+#include <limits.h>
 #include <sched.h>
 #include <sys/wait.h>
 
 #include "support/cases.h"
 #include "support/footprint.h"
+#include "support/hoard.h"
 #include "support/watcher.h"
 
 #define WATCHES SIZED(40000, 1000000)
@@ -15,6 +18,8 @@
 #define MAX_BYTES_PER_WATCH 256
 #define ALIASES 1024
 #define PROCESSES 8
+#define RANKS 256
+#define RANK_WATCHES 1024
 
 /* A CPU takes charges 64 pages at a time, and the kernel is never quite idle. */
 #define NOISE_BYTES (192 * (long)PAGE)
@@ -22,10 +27,12 @@
 struct usage {
 	long node;
 	long charged;
+	long accounted; /* for max_user_bytes */
 };
 
 static struct footprint footprint;
 static enum watcher_kind kind;
+static int account_fd;
 
 /* Adds up the numbers after @key in each line that has it; with @by_order, as blocks of 2^n. */
 static long sum_pages(const char *path, const char *key, int skipped_words, bool by_order)
@@ -52,14 +59,15 @@ static struct usage usage_now(void)
 	long free_pages = sum_pages("/proc/buddyinfo", "zone", 4, true) +
 			  sum_pages("/proc/zoneinfo", " count:", 1, false);
 
-	return (struct usage){ -free_pages * PAGE,
-			       footprint_read(&footprint, "memory.current", "") };
+	return (struct usage){ -free_pages * PAGE, footprint_read(&footprint, "memory.current", ""),
+			       device_fdinfo(account_fd, "user-bytes") };
 }
 
 static struct usage start_measuring(void)
 {
 	cpu_set_t cpu;
 
+	account_fd = open(MRWATCH_DEVICE_PATH, O_RDWR);
 	CPU_ZERO(&cpu);
 	CPU_SET(sched_getcpu(), &cpu);
 	REQUIRE(!sched_setaffinity(0, sizeof(cpu), &cpu));
@@ -69,10 +77,12 @@ static struct usage start_measuring(void)
 static struct usage growth_since(struct usage before, const char *unit, long count)
 {
 	struct usage now = usage_now();
-	struct usage growth = { now.node - before.node, now.charged - before.charged };
+	struct usage growth = { now.node - before.node, now.charged - before.charged,
+				now.accounted - before.accounted };
 
-	printf("# %ld x %s: each cost the node %.1f bytes, and the cgroup %.1f\n", count, unit,
-	       (double)growth.node / count, (double)growth.charged / count);
+	printf("# %ld x %s: each cost the node %.1f bytes, the cgroup %.1f, and the user %.1f\n",
+	       count, unit, (double)growth.node / count, (double)growth.charged / count,
+	       (double)growth.accounted / count);
 	fflush(stdout);
 	return growth;
 }
@@ -81,6 +91,7 @@ static bool is_charged(struct usage growth)
 {
 	/* Too little growth would prove nothing. */
 	REQUIRE(growth.node > 4 * NOISE_BYTES);
+	REQUIRE(growth.node - growth.accounted <= NOISE_BYTES + growth.node / 100);
 	return growth.node - growth.charged <= NOISE_BYTES + growth.node / 100;
 }
 
@@ -209,6 +220,45 @@ static int many_contexts(void *unused)
 	CHECK(is_charged(usage));
 	return 0;
 }
+
+/* Under the default cap, and outside any memory cgroup. */
+static int runaway(void *unused)
+{
+	struct usage usage;
+	long watches;
+
+	CHECK(!write_text("/sys/fs/cgroup/cgroup.procs", "0"));
+	REQUIRE(!become_unprivileged(0));
+	usage = start_measuring();
+	watches = hoard_watches(LONG_MAX);
+	CHECK(watches > 1000000);
+	CHECK(growth_since(usage, "leaked watch", watches).node <
+	      sysconf(_SC_PHYS_PAGES) * (long)PAGE / 8);
+	return 0;
+}
+
+/* Under the default cap: each rank has a cache of its own and a region table in libfabric. */
+static int many_ranks(void *unused)
+{
+	pid_t ranks[RANKS];
+
+	REQUIRE(!become_unprivileged(0));
+	for (int i = 0; i < RANKS; i++) {
+		int status;
+
+		ranks[i] = fork();
+		if (!ranks[i]) {
+			REQUIRE(hoard_watches(RANK_WATCHES) == RANK_WATCHES);
+			REQUIRE(hoard_regions(RANK_WATCHES) == RANK_WATCHES);
+			raise(SIGSTOP);
+			_exit(0);
+		}
+		CHECK(waitpid(ranks[i], &status, WUNTRACED) == ranks[i] && WIFSTOPPED(status));
+	}
+	for (int i = 0; i < RANKS; i++)
+		kill(ranks[i], SIGCONT);
+	return 0;
+}
 #endif
 
 FIXTURE(memory){};
@@ -226,6 +276,8 @@ FIXTURE_VARIANT_ADD(memory, ring){ WATCHER_PLAIN, large_ring };
 FIXTURE_VARIANT_ADD(memory, words){ WATCHER_PLAIN, unused_words };
 #ifdef FULL_SIZE
 FIXTURE_VARIANT_ADD(memory, contexts){ WATCHER_PLAIN, many_contexts };
+FIXTURE_VARIANT_ADD(memory, runaway){ WATCHER_PLAIN, runaway };
+FIXTURE_VARIANT_ADD(memory, ranks){ WATCHER_PLAIN, many_ranks };
 FIXTURE_VARIANT_ADD(memory, kdreg2_watches){ WATCHER_KDREG2, many_watches };
 FIXTURE_VARIANT_ADD(memory, kdreg2_words){ WATCHER_KDREG2, unused_words };
 FIXTURE_VARIANT_ADD(memory, kdreg2_contexts){ WATCHER_KDREG2, many_contexts };

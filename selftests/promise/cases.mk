@@ -25,3 +25,5 @@ $(OUTPUT)/promise/helpers/runpath_plugin.so:
 
 $(OUTPUT)/promise/cases_loading: LDFLAGS += -Wl,--enable-new-dtags -Wl,-rpath,'$$ORIGIN/helpers'
 $(OUTPUT)/promise/cases_fork $(OUTPUT)/promise/slow/full_fork: LDLIBS += -lurcu-bp -lurcu-common
+
+$(OUTPUT)/promise/changes_by_gup.sh: | $(OUTPUT)/promise/changes_catalogue

@@ -10,6 +10,7 @@
 #include "check.h"
 #include "fuzz.h"
 #include "process.h"
+#include "watcher.h"
 
 /* Far from where the kernel puts mappings, so that none lands in a hole of ours. */
 #define ARENA ((char *)0x200000000000)
@@ -288,4 +289,47 @@ void fuzz_flicker(struct fuzzer *fuzzer)
 	mprotect(page, PAGE, fuzz_one_in(fuzzer, 4) ? PROT_NONE : PROT_READ);
 	if (!fuzz_one_in(fuzzer, 4))
 		mprotect(page, PAGE, PROT_READ | PROT_WRITE);
+}
+
+void fuzz_open_sibling(struct fuzzer *fuzzer)
+{
+	enum watcher_kind kind = fuzz_below(fuzzer, WATCHER_KDREG2 + 1);
+	struct watched watched;
+	struct watcher sibling;
+
+	if (fuzz_allow(watcher_open(&sibling, kind), EDQUOT))
+		return;
+	for (int i = fuzz_below(fuzzer, 40); i > 0; i--) {
+		uint64_t addr, length;
+
+		fuzz_range(fuzzer, &addr, &length);
+		fuzz_allow(watcher_add(&sibling, (void *)addr, length, &watched), EFAULT, EINVAL,
+			   EMEDIUMTYPE, EAGAIN, EFBIG, EDQUOT);
+	}
+	watcher_close(&sibling);
+	if (kind == WATCHER_KDREG2)
+		munmap((void *)sibling.client.status,
+		       PAGE + (device_parameter("max_watches") + 1) * sizeof(uint32_t));
+}
+
+void fuzz_at_the_cap(struct fuzzer *fuzzer, void (*step)(struct fuzzer *fuzzer))
+{
+	struct device ballast[64];
+	struct mrwatch_watch watch;
+	size_t count = 0;
+
+	/* Rings of falling sizes take most of the room, and watches the rest. */
+	for (uint32_t events = device_parameter("max_ring_events"); events; events /= 2)
+		while (count < 64 && !fuzz_allow(device_open(&ballast[count], events, 0), EDQUOT))
+			count++;
+	REQUIRE(count);
+	while (!fuzz_allow(device_watch(ballast, fuzzer->own_page, 1, WATCH_PLAIN, &watch), EDQUOT,
+			   EMLINK))
+		;
+	for (int i = 0; i < 20; i++) {
+		step(fuzzer);
+		fuzz_open_sibling(fuzzer);
+	}
+	while (count)
+		device_close(&ballast[--count]);
 }

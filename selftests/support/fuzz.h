@@ -16,6 +16,8 @@
 #include "rng.h"
 
 #define FUZZ_THREADS 4
+/* A value of max_user_bytes that is quick to reach. A fuzzer that is started as root sets it. */
+#define FUZZ_USER_BYTES (8 << 20)
 
 struct fuzzer {
 	uint64_t rng;
@@ -80,5 +82,10 @@ void fuzz_poke_read_only(struct fuzzer *fuzzer, void *addr, size_t length);
 /* Steps for any table. */
 void fuzz_change_memory(struct fuzzer *fuzzer);
 void fuzz_flicker(struct fuzzer *fuzzer);
+/* Opens another context of either device, watches the changing memory, and just closes it. */
+void fuzz_open_sibling(struct fuzzer *fuzzer);
+
+/* For a step that runs alone: takes @step a few times while the user's cap is reached. */
+void fuzz_at_the_cap(struct fuzzer *fuzzer, void (*step)(struct fuzzer *fuzzer));
 
 #endif /* SUPPORT_FUZZ_H */

@@ -20,6 +20,11 @@
 
 int become_unprivileged(uint64_t memlock_bytes)
 {
+	return become_user(NOBODY, memlock_bytes);
+}
+
+int become_user(uid_t user, uint64_t memlock_bytes)
+{
 	struct rlimit limit = { memlock_bytes, memlock_bytes };
 
 	if (setrlimit(RLIMIT_MEMLOCK, &limit))
@@ -27,8 +32,8 @@ int become_unprivileged(uint64_t memlock_bytes)
 	if (geteuid())
 		return 0;
 	/* A change of user hides the process's own /proc files until it is dumpable again. */
-	if (setgroups(0, NULL) || setresgid(NOBODY, NOBODY, NOBODY) ||
-	    setresuid(NOBODY, NOBODY, NOBODY) || prctl(PR_SET_DUMPABLE, 1))
+	if (setgroups(0, NULL) || setresgid(user, user, user) || setresuid(user, user, user) ||
+	    prctl(PR_SET_DUMPABLE, 1))
 		return -errno;
 	return 0;
 }

@@ -27,6 +27,8 @@ size_t find_thp_size(void);
 
 /* Become nobody, without capabilities, under this soft and hard RLIMIT_MEMLOCK. */
 int become_unprivileged(uint64_t memlock_bytes);
+/* Likewise as this user, in the group of the same number. */
+int become_user(uid_t user, uint64_t memlock_bytes);
 
 /* Private, writable and untouched; at @addr, replacing what is there, unless NULL. Or NULL. */
 void *map_anonymous(void *addr, size_t len);

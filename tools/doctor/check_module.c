@@ -18,6 +18,7 @@
 #include "doctor.h"
 
 #define KDREG2_PATH "/dev/kdreg2"
+#define PARAMETERS "/sys/module/mrwatch/parameters/"
 
 static bool exists(const char *path)
 {
@@ -162,6 +163,26 @@ static bool query_device(struct doctor *doctor, struct mrwatch_query *query)
 	return query->abi_version == MRWATCH_ABI_VERSION;
 }
 
+/* A module that is older than these parameters has neither, and then nothing is said. */
+static void check_parameters(struct report *report)
+{
+	uint64_t user_bytes;
+	char direct[8];
+
+	if (mrw_read_number(PARAMETERS "max_user_bytes", "", &user_bytes))
+		report_number(report, "max_user_bytes", user_bytes);
+	if (!mrw_read_field(PARAMETERS "direct_walk", "", direct, sizeof(direct)))
+		return;
+	if (direct[0] == 'Y')
+		report_add(report, STATUS_OK, "page-tables", "direct",
+			   "the module knows this kernel, and reads its page tables directly");
+	else
+		report_add(report, STATUS_NOTE, "page-tables", "gup",
+			   "the module reads page tables only through the kernel's own functions, "
+			   "because it does not know this kernel or direct_walk is off; "
+			   "that is safe, and makes a cache miss somewhat slower");
+}
+
 static void check_device(struct doctor *doctor)
 {
 	struct mrwatch_query query = { .size = sizeof(query) };
@@ -182,6 +203,7 @@ static void check_device(struct doctor *doctor)
 	report_string(report, "version", version);
 	report_number(report, "abi", query.abi_version);
 	report_number(report, "max_watches", query.max_watches);
+	check_parameters(report);
 	check_module_is_current(doctor, version);
 }
 

@@ -24,7 +24,7 @@
  * EFBIG        more than RLIMIT_MEMLOCK could ever let the caller pin
  * ENOSPC       cap on the watches of a context
  * EMLINK       cap on the watches of one page
- * EDQUOT       cap on the frame records of a context
+ * EDQUOT       cap on memory: the frame records of a context, or all that its user holds
  * EUSERS       cap on the contexts of an address space
  */
 #ifndef _UAPI_LINUX_MRWATCH_H
@@ -64,7 +64,7 @@
  * @features: out: MRWATCH_FEATURE_* bits
  * @max_frame_bytes: out: cap on the frame records of a context
  * @max_watches: out: cap on the watches of a context
- * @max_page_watches: out: cap on a context's live watches of one page
+ * @max_page_watches: out: cap on an address space's live watches of one page
  * @max_contexts: out: cap on the contexts of an address space
  * @max_ring_events: out: largest ring
  */
@@ -269,7 +269,8 @@ struct mrwatch_identity {
  * @time: nanoseconds of CLOCK_MONOTONIC, outside any time namespace
  * @kind: MRWATCH_CHANGE_UNKNOWN, MRWATCH_CHANGE_UNMAP or MRWATCH_CHANGE_PAGES
  * @flags: MRWATCH_CHANGE_BY_KERNEL if a thread of the kernel made it
- * @pid: the process that made it; 0 if that is another user's, or outside the PID namespace
+ * @pid: the process that made it; 0 if that is another user's, is not dumpable, or is outside
+ *	the PID namespace
  * @tid: its thread, likewise
  * @syscall: the number of the system call that it was in, or -1
  * @reserved: zero

@@ -24,6 +24,7 @@
 #define DEAREST_REFUSAL 100000
 #define FRAME_CAP (1 << 20)
 #define ALIASES 1024
+#define MAPPINGS 60000
 
 static uint64_t instructions(void)
 {
@@ -180,6 +181,64 @@ TEST_F_TIMEOUT(growth, is_logarithmic_and_never_holds_the_cpu, 600)
 	EXPECT_LE(close_stall, LONGEST_STALL);
 }
 
+static uint64_t cost_of_changing(char *page)
+{
+	uint64_t least = UINT64_MAX;
+
+	/* The cheapest of some, since a timer's interrupt counts too. */
+	for (int try = 0; try < 20; try++) {
+		uint64_t cost = COST(*page = 1; madvise(page, PAGE, MADV_DONTNEED));
+
+		least = cost < least ? cost : least;
+	}
+	return least;
+}
+
+TEST(an_unrelated_change_costs_no_more_with_many_contexts)
+{
+	char *watched_page = map_alone(PAGE), *other = map_alone(PAGE);
+	uint64_t unrelated = 0, related = 0, many;
+	struct mrwatch_watch watch;
+
+	for (long i = 0; i < device_parameter("max_contexts"); i++) {
+		/* Nothing is mapped, since the kernel's own cost grows with the number of mappings. */
+		struct device dev = { open(MRWATCH_DEVICE_PATH, O_RDWR), { sizeof(dev.setup) } };
+
+		ASSERT_EQ(0, device_ioctl(dev.fd, MRWATCH_IOC_SETUP, &dev.setup));
+		ASSERT_EQ(0, device_watch(&dev, watched_page, PAGE, WATCH_PINNED, &watch));
+		if (!i) {
+			unrelated = cost_of_changing(other);
+			related = cost_of_changing(watched_page);
+		}
+	}
+	many = cost_of_changing(other);
+	printf("# %lu instructions with one context, and %lu with all\n", unrelated, many);
+	EXPECT_TRUE(many <= unrelated * 1.05);
+	/* The control: a change that reaches a watch of each does cost more. */
+	EXPECT_FALSE(cost_of_changing(watched_page) <= related * 1.05);
+}
+
+/* Each is a mapping of its own, and checking a plain watch looks at every one. */
+TEST(a_watch_over_many_mappings_never_holds_the_cpu)
+{
+	char *pages = map_anonymous(NULL, MAPPINGS * PAGE);
+	struct watched watched;
+	struct watcher watcher;
+	uint64_t cost, stall;
+	pthread_t observer;
+
+	for (size_t i = 0; i < MAPPINGS; i += 2)
+		ASSERT_EQ(0, mprotect(pages + i * PAGE, PAGE, PROT_READ));
+	ASSERT_EQ(0, watcher_open(&watcher, WATCHER_PLAIN));
+	ASSERT_EQ(0, pthread_create(&observer, NULL, note_stalls, NULL));
+	take_longest_stall();
+	cost = COST(ASSERT_EQ(0, watcher_add(&watcher, pages, MAPPINGS * PAGE, &watched)));
+	stall = take_longest_stall();
+	printf("# %lu instructions, with a longest stall of %lu\n", cost, stall);
+	EXPECT_GT(cost, 2 * LONGEST_STALL);
+	EXPECT_LE(stall, LONGEST_STALL);
+}
+
 FIXTURE(caps){};
 
 FIXTURE_SETUP(caps)
@@ -247,6 +306,25 @@ TEST_F_TIMEOUT(caps, contexts, 600)
 	EXPECT_REFUSAL(EUSERS, device_ioctl(fd, MRWATCH_IOC_SETUP, &largest));
 	device_close(&last);
 	EXPECT_EQ(0, device_ioctl(fd, MRWATCH_IOC_SETUP, &largest));
+}
+
+TEST_F_TIMEOUT(caps, memory_of_a_user, 600)
+{
+	struct mrwatch_setup largest = { sizeof(largest), 0, device_parameter("max_ring_events") };
+	struct watched extra;
+	struct table table;
+	struct device ring;
+	int fd;
+
+	ASSERT_EQ(0, become_unprivileged(0));
+	fd = open(MRWATCH_DEVICE_PATH, O_RDWR);
+	open_table(&table, WATCHER_PLAIN, MANY);
+	while (!device_open(&ring, largest.ring_events, 0))
+		;
+	EXPECT_REFUSAL(EDQUOT, device_ioctl(fd, MRWATCH_IOC_SETUP, &largest));
+	while (!add_next(&table, &extra))
+		;
+	EXPECT_REFUSAL(EDQUOT, add_next(&table, &extra));
 }
 
 /* Under a lower cap: the default takes 64 million scattered pages to reach. */

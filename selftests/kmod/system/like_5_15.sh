@@ -13,7 +13,7 @@ MODULES=$BUILD/modules/6.1/like-5.15
 
 builds() {
 	need_kernel 6.1 && kbuild 6.1 "$MODULES" \
-		features='FAST_ONLY FOLL_NOFAULT MEMALLOC_PIN NAMESPACE_TOKEN STREAM_OPEN' &&
+		features='FAST_ONLY FOLL_NOFAULT GET_DUMPABLE MEMALLOC_PIN NAMESPACE_TOKEN STREAM_OPEN' &&
 		grep FOLL_NOFAULT "$MODULES/kmod/features.gen.h" &&
 		! grep ANON_EXCLUSIVE "$MODULES/kmod/features.gen.h"
 }
