@@ -1,19 +1,16 @@
 // SPDX-License-Identifier: MIT
 #include <errno.h>
-#include <limits.h>
 #include <linux/membarrier.h>
 #include <pthread.h>
-#include <sched.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "cache/barrier.h"
 #include "cache/lanes.h"
 
 /* Busy slots to pass before taking a new one, or giving up. */
 #define SLOT_PROBES 8
-/* The most that Linux can be built for. */
-#define MAX_CPUS 8192
 
 __thread size_t mrw_lane_offset;
 uintptr_t mrw_first_lane_thread;
@@ -126,29 +123,6 @@ static bool only_own_empty_lane(struct mrw_lanes *lanes)
 	return lanes->nr_joined == 1 && lane->nr_slots && is_empty(lane);
 }
 
-/* Whichever thread was on a CPU has been switched out, which is a barrier, once we have run there. */
-static int visit_every_cpu(void)
-{
-	cpu_set_t before[MAX_CPUS / CPU_SETSIZE], one[MAX_CPUS / CPU_SETSIZE];
-	long result = syscall(SYS_sched_getaffinity, 0, sizeof(before), before);
-	size_t size = (size_t)result;
-	int err = -EINVAL;
-
-	if (result < 0)
-		return -errno;
-	for (size_t cpu = 0; cpu < size * CHAR_BIT && (!err || err == -EINVAL); cpu++) {
-		CPU_ZERO_S(size, one);
-		CPU_SET_S(cpu, size, one);
-		/* EINVAL: the CPU is absent, or outside the process's cpuset. */
-		if (!sched_setaffinity(0, size, one))
-			err = 0;
-		else if (errno != EINVAL)
-			err = -errno;
-	}
-	sched_setaffinity(0, size, before);
-	return err;
-}
-
 int mrw_lanes_barrier(struct mrw_lanes *lanes)
 {
 	if (lanes->barrier_error || !lanes->nr_joined || only_own_empty_lane(lanes))
@@ -158,7 +132,7 @@ int mrw_lanes_barrier(struct mrw_lanes *lanes)
 		return 0;
 	/* New entries will stay out of the slots, and so need no barrier. */
 	store_relaxed(&lanes->usable, false);
-	lanes->barrier_error = visit_every_cpu();
+	lanes->barrier_error = mrw_barrier_by_migration();
 	return lanes->barrier_error;
 }
 

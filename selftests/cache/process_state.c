@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include <kselftest_harness.h>
@@ -84,6 +85,70 @@ TEST(every_barrier_is_forbidden_late)
 	EXPECT_EQ(1, warning_count());
 	EXPECT_CONTAINS(last_warning(), "seccomp");
 	EXPECT_EQ(0, ledger_close(&ledger));
+}
+
+#define CPUSETS "/sys/fs/cgroup/job-cpusets"
+
+static void move_to_cpuset(int cpu)
+{
+	REQUIRE(!write_text(cpu ? CPUSETS "/1/cgroup.threads" : CPUSETS "/0/cgroup.threads", "0"));
+}
+
+static atomic_bool has_moved;
+
+static void *stay_in_second_cpuset(void *unused)
+{
+	move_to_cpuset(1);
+	has_moved = true;
+	pause();
+	return NULL;
+}
+
+FIXTURE(cpusets){};
+
+/* Two threaded cgroups, with one CPU each. */
+FIXTURE_SETUP(cpusets)
+{
+	if (write_text("/sys/fs/cgroup/cgroup.subtree_control", "+cpuset"))
+		SKIP(return, "needs cpusets");
+	ASSERT_EQ(0,
+		  mkdir(CPUSETS, 0755) || mkdir(CPUSETS "/0", 0755) || mkdir(CPUSETS "/1", 0755));
+	ASSERT_EQ(0, write_text(CPUSETS "/0/cgroup.type", "threaded"));
+	ASSERT_EQ(0, write_text(CPUSETS "/1/cgroup.type", "threaded"));
+	ASSERT_EQ(0, write_text(CPUSETS "/cgroup.subtree_control", "+cpuset"));
+	ASSERT_EQ(0, write_text(CPUSETS "/0/cpuset.cpus", "0"));
+	ASSERT_EQ(0, write_text(CPUSETS "/1/cpuset.cpus", "1"));
+	ASSERT_EQ(0, write_text(CPUSETS "/cgroup.procs", "0"));
+	move_to_cpuset(0);
+	start(0);
+}
+
+FIXTURE_TEARDOWN_PARENT(cpusets)
+{
+	rmdir(CPUSETS "/0");
+	rmdir(CPUSETS "/1");
+	rmdir(CPUSETS);
+	write_text("/sys/fs/cgroup/cgroup.subtree_control", "-cpuset");
+}
+
+TEST_F(cpusets, a_barrier_needs_only_the_cpus_of_the_process)
+{
+	forbid_call(SYS_membarrier, EPERM);
+	expect_coherent_caching(_metadata, 1);
+	EXPECT_EQ(0, warning_count());
+}
+
+/* That thread might hold the region, and no barrier can reach it. So the region must stay. */
+TEST_F(cpusets, a_barrier_fails_if_a_thread_is_out_of_reach)
+{
+	pthread_t thread;
+
+	ASSERT_EQ(0, pthread_create(&thread, NULL, stay_in_second_cpuset, NULL));
+	while (!has_moved)
+		usleep(1000);
+	forbid_call(SYS_membarrier, EPERM);
+	expect_coherent_caching(_metadata, 2);
+	EXPECT_EQ(1, warning_count());
 }
 
 /* What is cached stays coherent, and nothing new is. */
