@@ -35,16 +35,18 @@ enum mrw_mode {
 
 /* Fail, instead of running uncached, when the module cannot be used. */
 #define MRW_CACHE_STRICT (1U << 0)
-/* Start a thread that releases the pins of unmapped memory at once. */
+/* Start a thread now that releases the pins of unmapped memory. It may run backend and hook. */
 #define MRW_CACHE_REAPER (1U << 1)
 /* Never register more than the pages of the request that missed. */
 #define MRW_CACHE_NO_MERGE (1U << 2)
+/* Never start that thread, as a verbs cache does once it holds much. Less is then cached. */
+#define MRW_CACHE_NO_REAPER (1U << 3)
 
 /**
  * struct mrw_cache_opts - options of a cache; zero means the default
  * @size: sizeof(struct mrw_cache_opts)
  * @mode: an &enum mrw_mode
- * @flags: MRW_CACHE_STRICT, MRW_CACHE_REAPER, MRW_CACHE_NO_MERGE
+ * @flags: MRW_CACHE_STRICT, MRW_CACHE_REAPER, MRW_CACHE_NO_MERGE, MRW_CACHE_NO_REAPER
  * @max_bytes: most bytes to keep cached, or MRW_UNLIMITED
  * @max_regions: most regions to keep cached, or MRW_UNLIMITED
  * @budget: a budget to share, in place of @max_bytes and @max_regions
@@ -246,9 +248,13 @@ typedef void (*mrw_dereg_fn)(void *handle, void *addr, size_t len, void *arg);
  * ibv_mr. A miss may also end a registration that no get has returned.
  *
  * @fn runs in whichever thread releases the region, several at once, with no
- * library lock held and with cancellation deferred. That may be the reaper, or
- * a user of another cache that is making room. It may call into the cache, but a
- * get makes mrw_cache_destroy() fail with -EBUSY.
+ * library lock held and with cancellation deferred. That may be a user of another
+ * cache that is making room, or a reaper that the program asked for. It may call
+ * into the cache, but a get makes mrw_cache_destroy() fail with -EBUSY.
+ *
+ * A cache with a hook starts no reaper of its own accord, and this call ends one
+ * that it has started. From its next miss on, it caches as little as with
+ * MRW_CACHE_NO_REAPER.
  *
  * Context: Any thread. A release that has begun may still call the old hook.
  * Return: 0, or -EBADF in a forked child.
@@ -273,7 +279,8 @@ MRW_API int mrw_cache_progress(struct mrw_cache *cache);
  * @cache: the cache
  *
  * Only poll it: the cache owns it. From this call on, a miss looks into every
- * suspect region, so that no work is left while the descriptor is quiet.
+ * suspect region, so that no work is left while the descriptor is quiet. The cache
+ * also relies on the caller to poll: it starts no reaper, and caches as if it had one.
  *
  * Context: Any thread.
  * Return: the descriptor; -ENODEV unless in kernel mode; -EBADF in a forked

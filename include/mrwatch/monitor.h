@@ -39,8 +39,8 @@ struct mrw_monitor_opts {
  * Context: Any thread.
  * Return: 0; -ENODEV without the module; -EACCES without permission; -EPROTO
  * if the device is not one that this library can use; -EUSERS at the module's
- * cap on contexts; -EINVAL, -E2BIG or -EOPNOTSUPP for bad options; -ENOMEM or
- * -EMFILE.
+ * cap on contexts; -EDQUOT at its cap on a user's memory; -EINVAL, -E2BIG or
+ * -EOPNOTSUPP for bad options; -ENOMEM or -EMFILE.
  */
 MRW_API int mrw_monitor_open(const struct mrw_monitor_opts *opts, struct mrw_monitor **monitor);
 
@@ -87,8 +87,9 @@ MRW_API int mrw_monitor_close(struct mrw_monitor *monitor);
  * pinned; -EMEDIUMTYPE if it cannot be watched; -EAGAIN if it keeps changing,
  * or with MRW_WATCH_LATE changes at all, in which case do not try again; -EFBIG
  * if RLIMIT_MEMLOCK could never allow it; -ENOSPC, -EMLINK or -EDQUOT at the cap
- * on watches, watches of one page or frame records; -ENOMEM; -EBADF in a forked
- * child, or if the program has closed the monitor's descriptor.
+ * on watches, watches of one page or kernel memory, which mrw_last_cause() then
+ * explains; -ENOMEM; -EBADF in a forked child, or if the program has closed the
+ * monitor's descriptor.
  */
 MRW_API int mrw_watch_add(struct mrw_monitor *monitor, const void *addr, size_t len,
 			  unsigned int flags, uint64_t cookie, uint64_t *watch);

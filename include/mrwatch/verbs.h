@@ -22,6 +22,9 @@ extern "C" {
  * The verbs caches that are given no limit and no budget share the process's
  * default limit on bytes. Any cache may evict their idle regions rather than fail.
  *
+ * Once the process's cached regions hold much memory, a miss starts a thread that
+ * releases the pins of freed buffers. MRW_CACHE_NO_REAPER refuses that.
+ *
  * Context: Any thread.
  * Return: as for mrw_cache_create(); -EINVAL without @pd.
  */

@@ -36,6 +36,7 @@ MRW_EXPORTED_DATA struct mrw_log_target {
 } mrw_log_target = { .level = LEVEL_UNSET };
 
 static _Thread_local bool for_node;
+static _Thread_local bool bypasses_callback;
 /* One for each level, so that information never crowds out a warning. */
 static struct rate_limit rate_limits[MRW_LOG_DEBUG];
 static _Atomic uint64_t warned[REMEMBERED_WARNINGS];
@@ -132,7 +133,7 @@ static void write_stderr(enum mrw_log_level level, const char *line)
 
 static void emit(enum mrw_log_level level, const char *line)
 {
-	mrw_log_fn fn = mrw_log_target.fn;
+	mrw_log_fn fn = bypasses_callback ? NULL : mrw_log_target.fn;
 
 	(fn ?: write_stderr)(level, line);
 }
@@ -185,6 +186,11 @@ bool mrw_log_for_node(bool on)
 
 	for_node = on;
 	return before;
+}
+
+void mrw_log_bypass_callback(void)
+{
+	bypasses_callback = true;
 }
 
 void mrw_log_requested(char *line)

@@ -13,6 +13,9 @@ void mrw_log(enum mrw_log_level level, const char *fmt, ...) __attribute__((form
 /* While on, this thread's warnings come once for the ranks of a node. Returns the old value. */
 bool mrw_log_for_node(bool on);
 
+/* For a thread that the program did not ask for: its lines go to standard error from now on. */
+void mrw_log_bypass_callback(void);
+
 /* A line that the user asked for, and so gets at any level. */
 void mrw_log_requested(char *line);
 

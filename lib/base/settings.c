@@ -16,6 +16,7 @@
 #define PREFIX "MRWATCH_"
 #define NAME_SIZE 48
 #define MAX_TYPOS 3
+#define WORDS_FOR_OFF "0 n no off false"
 
 /* Every variable of the project, including those that other parts read. */
 static const char *const known_names[] = {
@@ -113,7 +114,7 @@ static bool read_switch(const char *name, bool unset)
 		return unset;
 	if (is_on(name))
 		return true;
-	if (mrw_is_one_of(value, "0 n no off false"))
+	if (mrw_is_one_of(value, WORDS_FOR_OFF))
 		return false;
 	reject(name, value, "1 or 0 (yes or no, on or off)");
 	return unset;
@@ -228,6 +229,7 @@ void mrw_read_settings(struct mrw_settings *settings)
 		.device = device_path(),
 		.strict = read_switch("MRWATCH_STRICT", false),
 		.reaper = read_switch("MRWATCH_REAPER", false),
+		.no_reaper = mrw_is_one_of(value_of("MRWATCH_REAPER") ?: "", WORDS_FOR_OFF),
 		.merge = read_switch("MRWATCH_MERGE", true),
 		.report = read_switch("MRWATCH_REPORT", false),
 		.keep_hooks = read_switch("MRWATCH_KEEP_HOOKS", false),

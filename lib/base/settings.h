@@ -17,6 +17,7 @@ struct mrw_settings {
 	bool uncached; /* MRWATCH_MODE=uncached, or a limit of 0 */
 	bool strict; /* MRWATCH_STRICT */
 	bool reaper; /* MRWATCH_REAPER */
+	bool no_reaper; /* MRWATCH_REAPER is set, and off */
 	bool merge; /* MRWATCH_MERGE; true if unset */
 	bool report; /* MRWATCH_REPORT */
 	bool keep_hooks; /* MRWATCH_KEEP_HOOKS */

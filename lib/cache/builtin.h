@@ -20,6 +20,12 @@ MRW_API int mrw_cache_create_builtin(const struct mrw_backend *backend,
 				     const struct mrw_builtin *builtin, void *ctx,
 				     const struct mrw_cache_opts *opts, struct mrw_cache **cache);
 
+/*
+ * From now on release the cache's idle regions before each fork(). Call it after a registration:
+ * fork handlers run in reverse order, so ours then runs before any that registering has added.
+ */
+MRW_API void mrw_cache_trim_at_fork(struct mrw_cache *cache);
+
 /* MRWATCH_IOC_MAPPING on the cache's context. -EOPNOTSUPP if there is none that has it. */
 MRW_API int mrw_cache_find_mapping(struct mrw_cache *cache, struct mrwatch_mapping *mapping);
 

@@ -10,9 +10,11 @@
 #include "base/sized.h"
 #include "base/tsan.h"
 #include "base/wiped.h"
+#include "cache/changes.h"
 #include "cache/release.h"
+#include "cache/room.h"
 
-#define KNOWN_FLAGS (MRW_CACHE_STRICT | MRW_CACHE_REAPER | MRW_CACHE_NO_MERGE)
+#define KNOWN_FLAGS (MRW_CACHE_STRICT | MRW_CACHE_REAPER | MRW_CACHE_NO_MERGE | MRW_CACHE_NO_REAPER)
 
 static int read_backend(struct mrw_backend *ours, const struct mrw_backend *theirs)
 {
@@ -42,6 +44,10 @@ static int read_options(struct mrw_cache_opts *ours, const struct mrw_cache_opts
 		err = -EOPNOTSUPP;
 	if (err)
 		return mrw_fail_options("mrw_cache_opts", err);
+	if ((ours->flags & MRW_CACHE_REAPER) && (ours->flags & MRW_CACHE_NO_REAPER))
+		return mrw_fail(
+			MRW_CAUSE_BAD_ARGUMENT, EINVAL,
+			"MRW_CACHE_REAPER and MRW_CACHE_NO_REAPER are both set; choose one");
 	if (!ours->budget)
 		return 0;
 	if (mrw_budget_inherited(ours->budget))
@@ -145,6 +151,8 @@ static struct mrw_lanes_census lock_when_quiet(struct mrw_cache *cache)
 /* Nothing is registered any more. */
 static void free_cache(struct mrw_cache *cache)
 {
+	if (cache->at_fork.cache)
+		mrw_group_leave(&cache->commons->trimmed_at_fork, &cache->at_fork);
 	mrw_reaper_stop(&cache->reaper);
 	mrw_budget_leave(cache->budget, &cache->member);
 	if (is_commoner(cache))
@@ -158,13 +166,26 @@ static void free_cache(struct mrw_cache *cache)
 
 static void reap(void *cache)
 {
-	mrw_cache_progress(cache);
+	mrw_release_freed(cache);
+	mrw_follow_free_memory(cache);
 }
 
-static int start_reaper(struct mrw_cache *cache)
+/* Starts the reaper if the program wants one, and else notes whether a miss may start it. */
+static int set_up_reaper(struct mrw_cache *cache, uint32_t flags,
+			 const struct mrw_settings *settings)
 {
-	int err = mrw_reaper_start(&cache->reaper, mrw_cache_fd(cache), reap, cache);
+	int err;
 
+	if (cache->mode != MRW_MODE_KERNEL || (flags & MRW_CACHE_NO_REAPER))
+		return 0;
+	cache->reaper.work = reap;
+	cache->reaper.arg = cache;
+	if (!(flags & MRW_CACHE_REAPER) && !settings->reaper) {
+		/* A custom backend has agreed to run only in the threads that use the cache. */
+		cache->may_start_reaper = cache->builtin.prepare && !settings->no_reaper;
+		return 0;
+	}
+	err = mrw_reaper_start(&cache->reaper, mrw_cache_fd(cache), false);
 	if (!err)
 		return 0;
 	return mrw_fail(
@@ -227,9 +248,7 @@ int mrw_cache_create_builtin(const struct mrw_backend *backend, const struct mrw
 	created->merge = settings.merge && !(options.flags & MRW_CACHE_NO_MERGE);
 	init_cache(created);
 	join_groups(created, &options, &settings);
-	if (created->mode == MRW_MODE_KERNEL &&
-	    ((options.flags & MRW_CACHE_REAPER) || settings.reaper))
-		err = start_reaper(created);
+	err = set_up_reaper(created, options.flags, &settings);
 	if (err) {
 		free_cache(created);
 		return err;

@@ -110,7 +110,15 @@ void mrw_catch_up(struct mrw_cache *cache)
 {
 	collect_events(cache);
 	if (mrw_suspects_wait(&cache->table.suspects))
-		sweep_suspects(cache, cache->polled);
+		sweep_suspects(cache, cache->polled || mrw_reaper_runs(&cache->reaper));
+}
+
+void mrw_release_freed(struct mrw_cache *cache)
+{
+	mrw_lock(&cache->lock);
+	collect_events(cache);
+	sweep_suspects(cache, true);
+	mrw_settle_and_unlock(cache);
 }
 
 int mrw_cache_progress(struct mrw_cache *cache)
@@ -119,10 +127,8 @@ int mrw_cache_progress(struct mrw_cache *cache)
 
 	if (err)
 		return err;
-	mrw_lock(&cache->lock);
-	collect_events(cache);
-	sweep_suspects(cache, true);
-	mrw_settle_and_unlock(cache);
+	mrw_release_freed(cache);
+	mrw_reaper_wait(&cache->reaper);
 	return 0;
 }
 
@@ -136,7 +142,7 @@ int mrw_cache_fd(struct mrw_cache *cache)
 		return -ENODEV;
 	/* A poller sleeps while the ring is empty, so from now on a miss sweeps every suspect. */
 	mrw_lock(&cache->lock);
-	cache->polled = true;
+	store_relaxed(&cache->polled, true);
 	sweep_suspects(cache, true);
 	mrw_release_and_unlock(cache);
 	return mrw_device_fd(&cache->watches.device);
@@ -160,6 +166,7 @@ int mrw_cache_invalidate(struct mrw_cache *cache, const void *addr, size_t len)
 		while ((entry = mrw_index_floor(list, last)) && entry->end > first)
 			mrw_invalidate(cache, entry);
 	mrw_release_and_unlock(cache);
+	mrw_reaper_wait(&cache->reaper);
 	return 0;
 }
 
@@ -172,5 +179,6 @@ int mrw_cache_flush(struct mrw_cache *cache)
 	mrw_lock(&cache->lock);
 	mrw_retire_all(cache);
 	mrw_settle_and_unlock(cache);
+	mrw_reaper_wait(&cache->reaper);
 	return 0;
 }

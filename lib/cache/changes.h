@@ -14,4 +14,7 @@ void mrw_catch_up(struct mrw_cache *cache);
  */
 bool mrw_revalidate_entry(struct mrw_cache *cache, struct mrw_entry *entry, bool may_fault);
 
+/* With the cache unlocked: deregister every idle region whose pages have gone. */
+void mrw_release_freed(struct mrw_cache *cache);
+
 #endif /* MRW_CACHE_CHANGES_H */

@@ -15,6 +15,7 @@
 
 struct mrw_commons {
 	struct mrw_group commoners;
+	struct mrw_group trimmed_at_fork; /* see forks.c */
 	uint64_t cached_bytes; /* atomic: the commoners', with what misses have reserved */
 	struct mrw_headroom headroom;
 };

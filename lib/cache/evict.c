@@ -18,6 +18,7 @@ static uint64_t *eviction_counter(struct mrw_cache *cache, enum mrw_eviction rea
 {
 	switch (reason) {
 	case MRW_EVICT_FOR_REGIONS:
+	case MRW_EVICT_FOR_WATCHES:
 		return &cache->stats.evictions_regions;
 	case MRW_EVICT_FOR_EXHAUSTION:
 		return &cache->stats.evictions_exhausted;
@@ -66,6 +67,7 @@ static uint64_t evict_from(struct mrw_cache *cache, struct mrw_amount amount,
 	/* Without a barrier this may overlook a hold, and retire an entry for nothing. */
 	struct mrw_holds holds = { .lanes = &cache->lanes };
 	struct mrw_table *table = &cache->table;
+	bool for_memory = reason == MRW_EVICT_FOR_MEMORY || reason == MRW_EVICT_FOR_UNATTENDED;
 	uint64_t bytes_before = table->amount.bytes;
 
 	while (amount.bytes || amount.regions) {
@@ -76,11 +78,11 @@ static uint64_t evict_from(struct mrw_cache *cache, struct mrw_amount amount,
 		if (!victim)
 			break;
 		freed = mrw_entry_len(victim);
-		if (reason == MRW_EVICT_FOR_MEMORY)
+		if (for_memory)
 			evict_neighbours(cache, &holds, victim);
 		++*eviction_counter(cache, reason);
 		mrw_retire(cache, victim);
-		if (reason == MRW_EVICT_FOR_MEMORY)
+		if (for_memory)
 			freed = mrw_sub_or_zero(footprint, table->index.footprint);
 		amount.bytes = mrw_sub_or_zero(amount.bytes, freed);
 		amount.regions = mrw_sub_or_zero(amount.regions, 1);
@@ -131,7 +133,18 @@ static void name_limit(struct mrw_cache *cache, enum mrw_eviction reason, char a
 			advice, ADVICE_SIZE,
 			"the %s that the job's free memory allows, where a huge page counts whole; "
 			"give the job more memory",
-			mrw_size_text(load_relaxed(&cache->commons->headroom.limit)));
+			mrw_size_text(mrw_headroom_limit(&cache->commons->headroom)));
+		break;
+	case MRW_EVICT_FOR_UNATTENDED:
+		snprintf(advice, ADVICE_SIZE,
+			 "the %s of the job's free memory that a cache may hold without a reaper; "
+			 "set MRW_CACHE_REAPER, poll mrw_cache_fd(), or set max_bytes",
+			 mrw_size_text(mrw_headroom_unattended_limit(&cache->commons->headroom)));
+		break;
+	case MRW_EVICT_FOR_WATCHES:
+		snprintf(advice, ADVICE_SIZE,
+			 "what the module lets this user watch; raise its max_user_bytes, "
+			 "max_frame_bytes or max_watches");
 		break;
 	default:
 		snprintf(advice, ADVICE_SIZE,
@@ -204,6 +217,17 @@ bool mrw_evict(struct mrw_group *group, struct mrw_amount amount, enum mrw_evict
 	return false;
 }
 
+bool mrw_evict_own(struct mrw_cache *cache, struct mrw_amount amount, enum mrw_eviction reason)
+{
+	mrw_lock(&cache->lock);
+	if (!evict_from(cache, amount, reason)) {
+		mrw_unlock(&cache->lock);
+		return false;
+	}
+	release_and_review(cache, reason);
+	return true;
+}
+
 int mrw_cache_trim(struct mrw_cache *cache, size_t bytes, size_t *released)
 {
 	int err = mrw_check_cache(cache);
@@ -219,6 +243,7 @@ int mrw_cache_trim(struct mrw_cache *cache, size_t bytes, size_t *released)
 	evict_from(cache, rest, MRW_EVICT_FOR_EXHAUSTION);
 	done += mrw_release_and_count(cache);
 	mrw_unlock(&cache->lock);
+	mrw_reaper_wait(&cache->reaper);
 	if (released)
 		*released = done;
 	return 0;

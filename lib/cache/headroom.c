@@ -1,12 +1,10 @@
 // SPDX-License-Identifier: MIT
+/* Reading how much memory the job has free, as seldom as will do. */
 #include <time.h>
 
 #include "base/cgroup.h"
 #include "base/proc.h"
 #include "cache/headroom.h"
-
-/* The rest is for what the job allocates between two readings. */
-#define SHARE(bytes) ((bytes) / 3 * 2)
 
 #define NEXT_READING(footprint) ((footprint) + (footprint) / 8 + MRW_HEADROOM_FLOOR)
 #define READING_LASTS_MS 100
@@ -28,8 +26,7 @@ static uint64_t read_headroom(void)
 	return mrw_min(node, mrw_cgroup_memory_headroom(0));
 }
 
-uint64_t mrw_headroom_limit(struct mrw_headroom *headroom, uint64_t growth,
-			    unsigned int local_ranks)
+void mrw_headroom_update(struct mrw_headroom *headroom, uint64_t growth, unsigned int local_ranks)
 {
 	uint64_t footprint = load_relaxed(&headroom->footprint);
 	uint64_t before = mrw_sub_or_zero(footprint, growth);
@@ -37,10 +34,9 @@ uint64_t mrw_headroom_limit(struct mrw_headroom *headroom, uint64_t growth,
 	uint64_t now = now_ms();
 
 	if (footprint > next || now - load_relaxed(&headroom->read_at_ms) >= READING_LASTS_MS) {
-		store_relaxed(&headroom->limit, SHARE(read_headroom()) / local_ranks);
+		store_relaxed(&headroom->spare, read_headroom() / local_ranks);
 		store_relaxed(&headroom->read_at_ms, now);
 		next = NEXT_READING(footprint);
 	}
 	store_relaxed(&headroom->next_reading, next);
-	return mrw_max(load_relaxed(&headroom->limit), MRW_HEADROOM_FLOOR);
 }

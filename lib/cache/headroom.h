@@ -20,13 +20,24 @@
 
 struct mrw_headroom {
 	uint64_t footprint; /* of every cache, with what misses have reserved */
-	uint64_t limit;
-	uint64_t next_reading; /* the footprint at which @limit is read again */
+	uint64_t spare; /* this rank's part of the free memory */
+	uint64_t next_reading; /* the footprint at which @spare is read again */
 	uint64_t read_at_ms;
 };
 
-/* The limit on @footprint, which has just grown by @growth. */
-uint64_t mrw_headroom_limit(struct mrw_headroom *headroom, uint64_t growth,
-			    unsigned int local_ranks);
+/* Read the free memory again if that is due. @footprint has just grown by @growth. */
+void mrw_headroom_update(struct mrw_headroom *headroom, uint64_t growth, unsigned int local_ranks);
+
+/* The limit on @footprint. The rest is for what the job allocates between two readings. */
+static inline uint64_t mrw_headroom_limit(const struct mrw_headroom *headroom)
+{
+	return mrw_max(load_relaxed(&headroom->spare) / 3 * 2, MRW_HEADROOM_FLOOR);
+}
+
+/* The limit on the footprint of one cache that nobody attends; see attend.h. */
+static inline uint64_t mrw_headroom_unattended_limit(const struct mrw_headroom *headroom)
+{
+	return mrw_max(load_relaxed(&headroom->spare) / 16, MRW_HEADROOM_FLOOR);
+}
 
 #endif /* MRW_CACHE_HEADROOM_H */

@@ -1,9 +1,13 @@
 // SPDX-License-Identifier: MIT
 /* A miss arms a watch, registers and confirms. device/protocol.h says why in that order. */
 #include "base/cause.h"
+#include "base/log.h"
 #include "base/safeguard.h"
 #include "base/uncancellable.h"
+#include "cache/attend.h"
 #include "cache/changes.h"
+#include "cache/evict.h"
+#include "cache/hugetlb.h"
 #include "cache/merge.h"
 #include "cache/miss.h"
 #include "cache/register.h"
@@ -125,10 +129,33 @@ static void give_up_caching(struct mrw_cache *cache, struct attempt *attempt, bo
 		mrw_entry_free(&cache->pool, entry);
 }
 
+/* At a cap of the module's an idle region gives way, so the cache keeps following the program. */
+static bool arm(struct mrw_cache *cache, struct attempt *attempt, bool write)
+{
+	int err = mrw_watches_arm(&cache->watches, attempt->entry, write, &attempt->armed);
+
+	if (likely(!err) || attempt->optional)
+		return !err;
+	if ((err == -EDQUOT || err == -ENOSPC) &&
+	    mrw_evict_own(cache, (struct mrw_amount){ 0, 1 }, MRW_EVICT_FOR_WATCHES))
+		err = mrw_watches_arm(&cache->watches, attempt->entry, write, &attempt->armed);
+	if (mrw_device_cap_text(err))
+		mrw_log(MRW_LOG_WARN, "not caching some registrations: %s",
+			mrw_device_cap_text(err));
+	return !err;
+}
+
 static bool reserve(struct mrw_cache *cache, struct attempt *attempt)
 {
-	size_t len = mrw_entry_len(attempt->entry);
+	struct mrw_range range = mrw_entry_range(attempt->entry);
+	size_t len = mrw_range_len(range);
 
+	if (cache->mode == MRW_MODE_KERNEL && mrw_has_hugetlb(&attempt->armed.footprint, range)) {
+		/* A limit on bytes that the user chose holds here too, as in free memory. */
+		if (!cache->budget->wanted.bytes && !mrw_hugetlb_has_room(cache, range))
+			return false;
+		mrw_attend(cache);
+	}
 	if (!mrw_reserve(cache, len, !attempt->optional))
 		return false;
 	mrw_set_held(attempt->entry, &attempt->armed.footprint, cache->table.index.page_shift);
@@ -160,7 +187,7 @@ static int register_watched(struct mrw_cache *cache, struct miss *miss, struct a
 
 	/* Arming faults pages in, so it comes only for what could be kept. */
 	if (mrw_range_len(range) <= load_relaxed(&cache->budget->limit.bytes) &&
-	    mrw_watches_arm(&cache->watches, entry, write, &attempt->armed))
+	    arm(cache, attempt, write))
 		attempt->reserved = reserve(cache, attempt);
 	if (!attempt->optional)
 		result = mrw_register(cache, entry, miss->request);

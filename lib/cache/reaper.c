@@ -1,18 +1,81 @@
 // SPDX-License-Identifier: MIT
+/* The reaper's thread: starting it, its loop, and stopping it. */
 #include <errno.h>
 #include <fcntl.h>
+#include <link.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
-#include "base/compiler.h"
+#include "base/log.h"
+#include "base/uncancellable.h"
 #include "cache/reaper.h"
 
-/* A pause after each round, so that steady churn is reaped in batches. */
-#define REST_MS 10
-/* The program may close the descriptors, after which nothing would end a longer sleep. */
-#define LONGEST_SLEEP_MS 2000
+/*
+ * A pause after each round, so that steady churn is reaped in batches. It is short, because a
+ * program can fault in several megabytes in a millisecond.
+ */
+#define REST_MS 2
+/* Free memory can shrink without any event, and the program may close the descriptors. */
+#define LONGEST_SLEEP_MS 1000
+/* After mlockall() a stack counts against RLIMIT_MEMLOCK, and the default one would use it up. */
+#define UNASKED_STACK_BYTES (256 << 10)
+#define FORK_WAIT_SECONDS 2
+
+/*
+ * Held by an unasked reaper while it works, and across fork(). A program that believes it has
+ * one thread may go on using libibverbs in a child, which must not inherit a lock that is held.
+ */
+static pthread_mutex_t work_lock = PTHREAD_MUTEX_INITIALIZER;
+static __thread bool locked_for_fork;
+static int fork_handlers_error;
+
+/* The wait is bounded, because an earlier fork handler may hold a lock that the reaper needs. */
+static void before_fork(void)
+{
+	struct timespec deadline = { 0 };
+
+	clock_gettime(CLOCK_REALTIME, &deadline);
+	deadline.tv_sec += FORK_WAIT_SECONDS;
+	locked_for_fork = !pthread_mutex_timedlock(&work_lock, &deadline);
+}
+
+static void after_fork_in_parent(void)
+{
+	if (locked_for_fork)
+		pthread_mutex_unlock(&work_lock);
+}
+
+static void after_fork_in_child(void)
+{
+	pthread_mutex_init(&work_lock, NULL);
+}
+
+static void add_fork_handlers(void)
+{
+	fork_handlers_error =
+		pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+}
+
+static void work_unasked(struct mrw_reaper *reaper)
+{
+	pthread_mutex_lock(&work_lock);
+	/* The cache's lock publishes this to whoever finds that the reaper has taken some work. */
+	store_relaxed(&reaper->working, true);
+	reaper->work(reaper->arg);
+	store_release(&reaper->working, false);
+	pthread_mutex_unlock(&work_lock);
+}
+
+void mrw_reaper_wait(struct mrw_reaper *reaper)
+{
+	if (!load_acquire(&reaper->working))
+		return;
+	pthread_mutex_lock(&work_lock);
+	pthread_mutex_unlock(&work_lock);
+}
 
 static void *reap(void *arg)
 {
@@ -23,11 +86,16 @@ static void *reap(void *arg)
 	};
 
 	pthread_setname_np(pthread_self(), "mrwatch-reaper");
+	if (reaper->unasked)
+		mrw_log_bypass_callback();
 	for (;;) {
 		poll(fds, 2, LONGEST_SLEEP_MS);
 		if (load_acquire(&reaper->stopping))
 			return NULL;
-		reaper->work(reaper->arg);
+		if (reaper->unasked)
+			work_unasked(reaper);
+		else
+			reaper->work(reaper->arg);
 		if (poll(fds, 1, REST_MS) && !load_acquire(&reaper->stopping))
 			usleep(1000 * REST_MS);
 	}
@@ -53,30 +121,69 @@ static void close_pipe(struct mrw_reaper *reaper)
 			close(reaper->wake[end]);
 }
 
-int mrw_reaper_start(struct mrw_reaper *reaper, int fd, void (*work)(void *arg), void *arg)
+/* A @stack_bytes of 0 asks for the default. Returns an errno. */
+static int create_thread(struct mrw_reaper *reaper, size_t stack_bytes)
 {
+	pthread_attr_t attr;
 	sigset_t all, old;
-	int err;
+	int err = pthread_attr_init(&attr);
 
-	*reaper = (struct mrw_reaper){ .fd = fd, .work = work, .arg = arg };
-	if (pipe2(reaper->wake, O_CLOEXEC))
-		return -errno;
-	reaper->wake_inode = pipe_inode(reaper->wake[0]);
+	if (err)
+		return err;
+	if (stack_bytes)
+		pthread_attr_setstacksize(&attr, stack_bytes);
 	/* The application's signals are not for this thread. */
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &old);
-	err = pthread_create(&reaper->thread, NULL, reap, reaper);
+	err = pthread_create(&reaper->thread, &attr, reap, reaper);
 	pthread_sigmask(SIG_SETMASK, &old, NULL);
+	pthread_attr_destroy(&attr);
+	return err;
+}
+
+/* glibc takes a thread's variables out of its stack, and a program can have megabytes of them. */
+static int add_thread_variables(struct dl_phdr_info *object, size_t size, void *bytes)
+{
+	(void)size;
+	for (size_t i = 0; i < object->dlpi_phnum; i++)
+		if (object->dlpi_phdr[i].p_type == PT_TLS)
+			*(size_t *)bytes += object->dlpi_phdr[i].p_memsz;
+	return 0;
+}
+
+int mrw_reaper_start(struct mrw_reaper *reaper, int fd, bool unasked)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	size_t stack_bytes = 0;
+	int err;
+
+	if (unasked) {
+		pthread_once(&once, add_fork_handlers);
+		if (fork_handlers_error)
+			return -fork_handlers_error;
+		stack_bytes = UNASKED_STACK_BYTES;
+		dl_iterate_phdr(add_thread_variables, &stack_bytes);
+	}
+	reaper->fd = fd;
+	reaper->unasked = unasked;
+	reaper->stopping = false;
+	if (pipe2(reaper->wake, O_CLOEXEC))
+		return -errno;
+	reaper->wake_inode = pipe_inode(reaper->wake[0]);
+	err = create_thread(reaper, stack_bytes);
 	if (err)
 		close_pipe(reaper);
-	reaper->running = !err;
+	store_relaxed(&reaper->running, !err);
 	return -err;
 }
 
 void mrw_reaper_stop(struct mrw_reaper *reaper)
 {
-	if (!reaper->running)
+	int cancel;
+
+	if (!mrw_reaper_runs(reaper))
 		return;
+	cancel = mrw_defer_cancel();
 	store_release(&reaper->stopping, true);
 	/* Without its reading end, a write would raise SIGPIPE. */
 	if (is_ours(reaper, 0) && is_ours(reaper, 1))
@@ -84,4 +191,6 @@ void mrw_reaper_stop(struct mrw_reaper *reaper)
 			;
 	pthread_join(reaper->thread, NULL);
 	close_pipe(reaper);
+	store_relaxed(&reaper->running, false);
+	mrw_restore_cancel(cancel);
 }

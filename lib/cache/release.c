@@ -113,8 +113,9 @@ static void release_and_unlock(struct mrw_cache *cache, bool end_watches)
 	mrw_unlock(&cache->lock);
 	if (err)
 		mrw_log(MRW_LOG_WARN,
-			"membarrier and sched_setaffinity fail (%s), so the regions that were hit before "
-			"stay registered until the cache is destroyed; allow one in the seccomp filter",
+			"membarrier fails, and so does moving to the CPU of each thread (%s), so the "
+			"regions that were hit before stay registered until the cache is destroyed; "
+			"allow membarrier in the seccomp filter",
 			mrw_error_text(err));
 }
 
@@ -124,18 +125,6 @@ void mrw_release_and_unlock(struct mrw_cache *cache)
 		release_and_unlock(cache, false);
 	else
 		mrw_unlock(&cache->lock);
-}
-
-int mrw_cache_set_dereg_hook(struct mrw_cache *cache, mrw_dereg_fn fn, void *arg)
-{
-	int err = mrw_check_cache(cache);
-
-	if (err)
-		return err;
-	mrw_lock(&cache->lock);
-	cache->hook = (struct mrw_dereg_hook){ fn, arg };
-	mrw_unlock(&cache->lock);
-	return 0;
 }
 
 void mrw_settle_and_unlock(struct mrw_cache *cache)

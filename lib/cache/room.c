@@ -1,8 +1,13 @@
 // SPDX-License-Identifier: MIT
+/* Making room for a region, in the budget and in the memory that the job has free. */
 #include "base/log.h"
 #include "base/text.h"
+#include "cache/attend.h"
 #include "cache/evict.h"
 #include "cache/room.h"
+
+/* A larger footprint is worth a reaper however much is free now, because the job may grow. */
+#define WORTH_A_REAPER (16UL << 20)
 
 /* Evict for whichever limit of the budget is exceeded. False if that cannot be done. */
 static bool fit_budget(struct mrw_cache *cache, bool may_evict)
@@ -42,12 +47,28 @@ struct addition {
 	uint64_t footprint;
 };
 
+/* What the footprint of the whole process may be, and that of this cache. */
+struct limits {
+	uint64_t all;
+	uint64_t own;
+};
+
+static struct limits current_limits(const struct mrw_cache *cache)
+{
+	const struct mrw_headroom *headroom = &cache->commons->headroom;
+	uint64_t all = mrw_headroom_limit(headroom);
+
+	return (struct limits){ all, mrw_is_attended(cache) ?
+					     MRW_UNLIMITED :
+					     mrw_headroom_unattended_limit(headroom) };
+}
+
 /*
- * The footprint beyond @limit, as far as it is this cache's to answer for. If the user chose the
- * limit on bytes, the bytes that it counts are allowed in any case, and only the rest of their
+ * The footprint beyond each limit, as far as it is this cache's to answer for. If the user chose
+ * the limit on bytes, the bytes that it counts are allowed in any case, and only the rest of their
  * huge pages has to fit.
  */
-static uint64_t excess(struct mrw_cache *cache, uint64_t limit, struct addition addition)
+static struct limits excess(struct mrw_cache *cache, struct limits limits, struct addition addition)
 {
 	uint64_t all = load_relaxed(&cache->commons->headroom.footprint);
 	uint64_t own = load_relaxed(&cache->table.index.footprint) + addition.footprint;
@@ -57,20 +78,31 @@ static uint64_t excess(struct mrw_cache *cache, uint64_t limit, struct addition 
 		own = mrw_sub_or_zero(own,
 				      load_relaxed(&cache->table.amount.bytes) + addition.bytes);
 	}
-	return mrw_min(mrw_sub_or_zero(all, limit), own);
+	return (struct limits){ mrw_min(mrw_sub_or_zero(all, limits.all), own),
+				mrw_sub_or_zero(own, limits.own) };
 }
 
-static bool fit_memory(struct mrw_cache *cache, uint64_t limit, struct addition addition,
+static bool evict_excess(struct mrw_cache *cache, struct limits over)
+{
+	struct mrw_amount own = { over.own, 0 }, all = { over.all, 0 };
+
+	if (over.own)
+		return mrw_evict_own(cache, own, MRW_EVICT_FOR_UNATTENDED);
+	return mrw_evict(cache->group, all, MRW_EVICT_FOR_MEMORY) ||
+	       mrw_evict(&cache->commons->commoners, all, MRW_EVICT_FOR_MEMORY);
+}
+
+static bool fit_memory(struct mrw_cache *cache, struct limits limits, struct addition addition,
 		       bool may_evict)
 {
-	struct mrw_amount over = { 0, 0 };
+	for (;;) {
+		struct limits over = excess(cache, limits, addition);
 
-	while ((over.bytes = excess(cache, limit, addition)))
-		if (!may_evict ||
-		    !(mrw_evict(cache->group, over, MRW_EVICT_FOR_MEMORY) ||
-		      mrw_evict(&cache->commons->commoners, over, MRW_EVICT_FOR_MEMORY)))
+		if (!over.all && !over.own)
+			return true;
+		if (!may_evict || !evict_excess(cache, over))
 			return false;
-	return true;
+	}
 }
 
 /* If not, evicting for it would empty the cache in vain. */
@@ -83,14 +115,21 @@ bool mrw_reserve_memory(struct mrw_cache *cache, const struct mrw_entry *entry, 
 			uint64_t *reserved)
 {
 	struct mrw_headroom *headroom = &cache->commons->headroom;
-	uint64_t cost = mrw_held_bytes(entry, cache->table.index.page_shift), limit;
+	uint64_t cost = mrw_held_bytes(entry, cache->table.index.page_shift), footprint, limit;
 	struct addition addition = { mrw_entry_len(entry), cost };
+	struct limits limits;
 
 	*reserved = cost;
-	if (!cost || add_relaxed(&headroom->footprint, cost) <= MRW_HEADROOM_FLOOR)
+	if (!cost)
 		return true;
-	limit = mrw_headroom_limit(headroom, cost, cache->budget->local_ranks);
-	if (!excess(cache, limit, addition))
+	footprint = add_relaxed(&headroom->footprint, cost);
+	if (footprint <= MRW_HEADROOM_FLOOR)
+		return true;
+	mrw_headroom_update(headroom, cost, cache->budget->local_ranks);
+	if (footprint > mrw_min(mrw_headroom_unattended_limit(headroom), WORTH_A_REAPER))
+		mrw_attend(cache);
+	limits = current_limits(cache);
+	if (fit_memory(cache, limits, addition, false))
 		return true;
 
 	/* Its neighbours may hold its huge pages already. */
@@ -99,15 +138,30 @@ bool mrw_reserve_memory(struct mrw_cache *cache, const struct mrw_entry *entry, 
 	mrw_unlock(&cache->lock);
 	sub_relaxed(&headroom->footprint, cost - addition.footprint);
 	*reserved = addition.footprint;
-	if (fits_alone(cache, limit, addition) && fit_memory(cache, limit, addition, may_evict))
+	limit = mrw_min(limits.all, limits.own);
+	if (fits_alone(cache, limit, addition) && fit_memory(cache, limits, addition, may_evict))
 		return true;
 
 	sub_relaxed(&headroom->footprint, addition.footprint);
 	*reserved = 0;
 	/* The limit may have dropped below what is cached. */
-	fit_memory(cache, limit, (struct addition){ 0, 0 }, may_evict);
+	fit_memory(cache, limits, (struct addition){ 0, 0 }, may_evict);
 	mrw_log(MRW_LOG_INFO,
-		"not caching a region that holds %s: the job's free memory allows %s in all",
-		mrw_size_text(cost), mrw_size_text(limit));
+		"not caching a region that holds %s: the job's free memory allows %s in all%s",
+		mrw_size_text(cost), mrw_size_text(limit),
+		limit < limits.all ? " without a reaper" : "");
 	return false;
+}
+
+void mrw_follow_free_memory(struct mrw_cache *cache)
+{
+	struct mrw_headroom *headroom = &cache->commons->headroom;
+	struct mrw_amount over = { 0, 0 };
+
+	if (load_relaxed(&headroom->footprint) <= MRW_HEADROOM_FLOOR)
+		return;
+	mrw_headroom_update(headroom, 0, cache->budget->local_ranks);
+	over.bytes = excess(cache, current_limits(cache), (struct addition){ 0, 0 }).all;
+	if (over.bytes)
+		mrw_evict_own(cache, over, MRW_EVICT_FOR_MEMORY);
 }

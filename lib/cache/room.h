@@ -15,4 +15,7 @@ bool mrw_reserve(struct mrw_cache *cache, uint64_t bytes, bool may_evict);
 bool mrw_reserve_memory(struct mrw_cache *cache, const struct mrw_entry *entry, bool may_evict,
 			uint64_t *reserved);
 
+/* For the reaper: evict from this cache alone, if the job has less memory free than it had. */
+void mrw_follow_free_memory(struct mrw_cache *cache);
+
 #endif /* MRW_CACHE_ROOM_H */

@@ -5,11 +5,13 @@
  * The files that work on the whole call only downwards in this list:
  *
  *	cache.c			make, ask about and destroy
+ *	forks.c			releasing idle regions before a fork
  *	get.c, partial.c	the gets
  *	miss.c			all that a get does under the lock
  *	hit.c			all that it can do without
  *	merge.c, register.c	what to register, and the call of the backend
- *	room.c			keeping within the limits
+ *	room.c, hugetlb.c	keeping within the limits
+ *	attend.c		starting a reaper when one is needed
  *	evict.c			releasing idle regions
  *	changes.c		events and invalidations
  *	put.c			ending a hold
@@ -62,7 +64,7 @@ struct mrw_cache {
 	struct mrw_retired retired;
 	struct mrw_watches watches;
 	struct mrw_cache_stats stats; /* without the hits that @lanes has counted */
-	bool polled; /* somebody sleeps until the ring has events */
+	bool polled; /* somebody sleeps until the ring has events; also read unlocked */
 	struct mrw_dereg_hook hook;
 	struct {
 		uint64_t gets;
@@ -70,9 +72,13 @@ struct mrw_cache {
 		bool warned;
 	} review; /* as of the last look at what eviction costs */
 
+	/* Taken before @lock. Held to start or stop an unasked reaper, and to change @hook. */
+	pthread_mutex_t attend_lock;
+	bool may_start_reaper;
 	struct mrw_reaper reaper;
 	struct mrw_budget_member member;
 	struct mrw_membership commoner;
+	struct mrw_membership at_fork; /* its cache is NULL until it has joined */
 	struct mrw_budget own_budget; /* unless it shares one */
 	struct mrw_cause mode_reason;
 	struct mrw_lanes lanes;

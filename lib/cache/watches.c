@@ -14,15 +14,15 @@ static int arm_entry(struct mrw_watches *watches, struct mrw_entry *entry, bool 
 		       armed);
 }
 
-bool mrw_watches_arm(struct mrw_watches *watches, struct mrw_entry *entry, bool write,
-		     struct mrw_armed *armed)
+int mrw_watches_arm(struct mrw_watches *watches, struct mrw_entry *entry, bool write,
+		    struct mrw_armed *armed)
 {
 	int err;
 
 	if (!mrw_watches_use_module(watches))
-		return true;
+		return 0;
 	err = arm_entry(watches, entry, write, armed);
-	if (err == -ENOSPC || err == -EMLINK || err == -EDQUOT) {
+	if (mrw_device_cap_text(err)) {
 		/* Ended watches count against the module's caps until their batch is sent. */
 		mrw_lock(watches->lock);
 		mrw_watches_flush(watches);
@@ -33,7 +33,7 @@ bool mrw_watches_arm(struct mrw_watches *watches, struct mrw_entry *entry, bool 
 		mrw_log(MRW_LOG_DEBUG, "cannot watch %zu bytes at %p: %s", mrw_entry_len(entry),
 			(void *)entry->start, mrw_error_text(err));
 	entry->watch = armed->id;
-	return !err;
+	return err;
 }
 
 bool mrw_watches_confirm(struct mrw_watches *watches, struct mrw_entry *entry,

@@ -25,9 +25,9 @@ static inline bool mrw_watches_use_module(const struct mrw_watches *watches)
 	return watches->device.ring;
 }
 
-/* Unlocked, before @entry is registered. False if it cannot be watched. */
-bool mrw_watches_arm(struct mrw_watches *watches, struct mrw_entry *entry, bool write,
-		     struct mrw_armed *armed);
+/* Unlocked, before @entry is registered. Returns 0, or why it cannot be watched. */
+int mrw_watches_arm(struct mrw_watches *watches, struct mrw_entry *entry, bool write,
+		    struct mrw_armed *armed);
 
 /* Locked, after it is registered. If this is true, @armed has a proof for the entry. */
 bool mrw_watches_confirm(struct mrw_watches *watches, struct mrw_entry *entry,

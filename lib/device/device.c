@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Opening and mapping a context, its ioctls, and draining its ring. */
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -157,6 +158,12 @@ int mrw_device_open(struct mrw_device *device, const char *path, uint32_t ring_e
 			cause, MRW_CAUSE_BAD_ARGUMENT, err,
 			"the module refuses a ring of %u events with %u watches; use a power of two, and stay within its caps",
 			ring_events, max_watches);
+	else if (err == -EDQUOT)
+		mrw_cause_set(cause, MRW_CAUSE_MODULE_LIMIT, err,
+			      "this user holds as much kernel memory through %.200s as the module "
+			      "allows; end a process that has many watches (see 'mrwatch stat'), "
+			      "or raise the module's max_user_bytes",
+			      path);
 	else
 		mrw_cause_set_device(cause, path, err);
 	return err;
@@ -177,6 +184,23 @@ int mrw_device_lose(struct mrw_device *device, int err)
 			"do not close it, and allow ioctl in any seccomp filter",
 			device->fd, mrw_error_text(err));
 	return -EBADF;
+}
+
+const char *mrw_device_cap_text(int err)
+{
+	switch (err) {
+	case -ENOSPC:
+		return "this cache or monitor has as many watches as it may; remove some, "
+		       "or raise the module's max_watches";
+	case -EMLINK:
+		return "this process has as many watches on one page as it may; remove some, "
+		       "or raise the module's max_page_watches";
+	case -EDQUOT:
+		return "this user's watches hold as much kernel memory as the module allows; remove "
+		       "some (see 'mrwatch stat'), or raise its max_user_bytes or max_frame_bytes";
+	default:
+		return NULL;
+	}
 }
 
 static int verify(struct mrw_device *device)

@@ -45,6 +45,9 @@ static inline int mrw_device_fd(const struct mrw_device *device)
 	return load_relaxed(&device->lost) ? -EBADF : device->fd;
 }
 
+/* If @err is how the module refuses a watch at one of its caps, a sentence on that; else NULL. */
+const char *mrw_device_cap_text(int err);
+
 /* An ioctl: 0 or -errno. It may log, so hold no lock. */
 int mrw_device_call(struct mrw_device *device, unsigned long command, void *request);
 int mrw_device_unwatch(struct mrw_device *device, const uint64_t *ids, uint32_t count);

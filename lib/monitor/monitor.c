@@ -280,6 +280,8 @@ int mrw_watch_add(struct mrw_monitor *monitor, const void *addr, size_t len, uns
 	} while (err == -EAGAIN && --attempts);
 	if (fork_count)
 		mrw_fork_count_drop(addr, len);
+	if (mrw_device_cap_text(err))
+		return mrw_fail(MRW_CAUSE_MODULE_LIMIT, err, "%s", mrw_device_cap_text(err));
 	return err;
 }
 

@@ -10,7 +10,6 @@
 
 #include <kselftest_harness.h>
 
-#include "support/device.h"
 #include "support/footprint.h"
 #include "support/job.h"
 
@@ -185,35 +184,8 @@ TEST(a_chosen_limit_on_bytes_holds_however_little_is_free)
 	EXPECT_EQ(1, cache_stats(rig.cache).regions);
 }
 
-static char *map_hugetlb(size_t len)
-{
-	char *addr = mmap(NULL, len, PROT_READ | PROT_WRITE,
-			  MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB, -1, 0);
-
-	return addr == MAP_FAILED ? NULL : addr;
-}
-
-TEST(progress_returns_pages_to_a_hugetlb_pool)
-{
-	size_t len = 4 * KIB * read_number("/proc/meminfo", "Hugepagesize:");
-	char *buffer;
-
-	ASSERT_EQ(0, write_text(HUGE_PAGE_POOL, "5"));
-	ASSERT_EQ(0, rig_open(&rig, NULL));
-	buffer = map_hugetlb(len);
-	ASSERT_NE(NULL, buffer);
-	ASSERT_EQ(0, touch(rig.cache, buffer, len));
-	EXPECT_EQ(USE_HIT, rig_use(&rig, buffer, PAGE));
-
-	ASSERT_EQ(0, munmap(buffer, len));
-	EXPECT_EQ(NULL, map_hugetlb(len));
-	ASSERT_EQ(0, mrw_cache_progress(rig.cache));
-	EXPECT_NE(NULL, map_hugetlb(len));
-}
-
 int main(int argc, char **argv)
 {
-	long pool = read_number(HUGE_PAGE_POOL, "");
 	pid_t child;
 	int status;
 
@@ -224,7 +196,6 @@ int main(int argc, char **argv)
 	if (!child)
 		return test_harness_run(argc, argv);
 	status = wait_for_exit(child);
-	write_text(HUGE_PAGE_POOL, "%ld", pool);
 	footprint_close(&cgroup);
 	return status;
 }

@@ -1,0 +1,23 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Who releases the pins of freed memory while the program makes no call of ours.
+ *
+ * A cache is attended if a reaper runs for it, or if the program has asked for its descriptor and
+ * so means to poll it. Freed memory then comes back at once, and the cache may hold much. One that
+ * is not attended may hold only a little. A verbs cache starts a reaper when it wants more than
+ * that, unless the program has refused one, or has set a hook that the reaper would have to call.
+ */
+#ifndef MRW_CACHE_ATTEND_H
+#define MRW_CACHE_ATTEND_H
+
+#include "cache/state.h"
+
+static inline bool mrw_is_attended(const struct mrw_cache *cache)
+{
+	return load_relaxed(&cache->polled) || mrw_reaper_runs(&cache->reaper);
+}
+
+/* With the cache unlocked: start a reaper, if the cache needs one and may have one. */
+void mrw_attend(struct mrw_cache *cache);
+
+#endif /* MRW_CACHE_ATTEND_H */
