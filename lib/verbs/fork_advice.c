@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Holding a count with libibverbs for the length of a miss, and undoing the advice that it gives. */
 #include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -29,10 +30,18 @@ struct advice {
 	size_t count;
 };
 
+/* The range of a miss that holds a count now. */
+struct counted {
+	uintptr_t start;
+	uintptr_t end;
+	struct counted *next;
+};
+
 /* It cannot change once anything has been registered. */
 static enum mode known_mode;
 /* Held while the advice is not the program's, so that no other thread takes it for that. */
 static pthread_mutex_t advice_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct counted *misses; /* under that lock */
 
 static void lock_advice(void)
 {
@@ -120,24 +129,73 @@ static struct advice read_advice(struct mrw_cache *cache, void *addr, size_t len
 	return advice;
 }
 
-/* Change libibverbs' count of a range, and take back the advice that it gives with that. */
-static int count_quietly(struct mrw_cache *cache, void *addr, size_t len, bool add)
+static void advise(const struct run *run, bool dontfork)
 {
-	struct advice advice;
-	int err;
+	madvise((void *)run->start, run->end - run->start, dontfork ? MADV_DONTFORK : MADV_DOFORK);
+}
 
+static bool overlaps_a_miss(const struct run *run)
+{
+	for (const struct counted *miss = misses; miss; miss = miss->next)
+		if (miss->start < run->end && run->start < miss->end)
+			return true;
+	return false;
+}
+
+/*
+ * Takes a count with libibverbs, and leaves only the advice that the program gave itself.
+ *
+ * MADV_DONTFORK may also stem from a registration that the program made directly. If that ends
+ * while we hold our count, libibverbs does not take its advice back, and the page would keep it for
+ * good. So we clear the advice first. libibverbs gives it again exactly where it had no count,
+ * which is where the advice was the program's. Under another miss of ours that has been done already.
+ */
+static bool take_count_quietly(struct mrw_cache *cache, void *addr, size_t len)
+{
+	struct counted *miss = malloc(sizeof(*miss));
+	struct advice advice;
+	bool taken;
+
+	if (!miss)
+		return false;
 	lock_advice();
 	advice = read_advice(cache, addr, len);
-	err = add ? ibv_dontfork_range(addr, len) : ibv_dofork_range(addr, len);
-	for (size_t i = 0; i < advice.count; i++) {
-		const struct run *run = &advice.runs[i];
-
-		madvise((void *)run->start, run->end - run->start,
-			run->dontfork ? MADV_DONTFORK : MADV_DOFORK);
+	for (size_t i = 0; i < advice.count; i++)
+		if (advice.runs[i].dontfork && !overlaps_a_miss(&advice.runs[i]))
+			advise(&advice.runs[i], false);
+	taken = !ibv_dontfork_range(addr, len);
+	for (size_t i = 0; i < advice.count; i++)
+		if (!taken || !advice.runs[i].dontfork)
+			advise(&advice.runs[i], advice.runs[i].dontfork);
+	if (taken) {
+		*miss = (struct counted){ (uintptr_t)addr, (uintptr_t)addr + len, misses };
+		misses = miss;
 	}
 	unlock_advice();
 	free(advice.runs);
-	return err;
+	if (!taken)
+		free(miss);
+	return taken;
+}
+
+/* Drops that count, and leaves the advice as it is. */
+static void drop_count_quietly(struct mrw_cache *cache, void *addr, size_t len)
+{
+	struct counted **link = &misses, *miss;
+	struct advice advice;
+
+	lock_advice();
+	advice = read_advice(cache, addr, len);
+	ibv_dofork_range(addr, len);
+	for (size_t i = 0; i < advice.count; i++)
+		advise(&advice.runs[i], advice.runs[i].dontfork);
+	while ((*link)->start != (uintptr_t)addr || (*link)->end != (uintptr_t)addr + len)
+		link = &(*link)->next;
+	miss = *link;
+	*link = miss->next;
+	unlock_advice();
+	free(advice.runs);
+	free(miss);
 }
 
 bool mrw_fork_prepare(struct mrw_cache *cache, void *addr, size_t len, unsigned int access)
@@ -149,7 +207,7 @@ bool mrw_fork_prepare(struct mrw_cache *cache, void *addr, size_t len, unsigned 
 	case NEEDED:
 		return !ibv_dontfork_range(addr, len);
 	case NEEDLESS:
-		return !count_quietly(cache, addr, len, true);
+		return take_count_quietly(cache, addr, len);
 	default:
 		return false;
 	}
@@ -157,10 +215,12 @@ bool mrw_fork_prepare(struct mrw_cache *cache, void *addr, size_t len, unsigned 
 
 void mrw_fork_finish(struct mrw_cache *cache, void *addr, size_t len)
 {
-	if (mode() == NEEDLESS)
-		count_quietly(cache, addr, len, false);
-	else
-		ibv_dofork_range(addr, len);
+	if (mode() == NEEDLESS) {
+		drop_count_quietly(cache, addr, len);
+		return;
+	}
+	ibv_dofork_range(addr, len);
+	mrw_cache_trim_at_fork(cache);
 }
 
 void mrw_fork_registered(struct ibv_mr *mr, unsigned int access)

@@ -205,6 +205,61 @@ TEST_F(fork_safe, releasing_spares_the_advice_of_a_later_mapping)
 	EXPECT_FALSE(child_has(buffer));
 }
 
+/* What a dereg hook does once, in the middle of the miss that makes the cache evict. */
+struct interlude {
+	struct mrw_cache *cache;
+	struct ibv_mr *mr; /* is deregistered, or else */
+	char *buffer; /* is got from the cache */
+	bool done;
+};
+
+static void interrupt_miss(void *handle, void *addr, size_t len, void *arg)
+{
+	struct interlude *interlude = arg;
+
+	if (interlude->done)
+		return;
+	interlude->done = true;
+	REQUIRE(interlude->mr ? !ibv_dereg_mr(interlude->mr) :
+				!touch(interlude->cache, interlude->buffer, LEN));
+}
+
+static void miss_with(struct rig *rig, struct interlude interlude)
+{
+	struct mrw_cache_opts opts = { sizeof(opts), .max_regions = 1 };
+
+	REQUIRE(!mrw_verbs_cache_create(rig->wire.pd, &opts, &interlude.cache));
+	REQUIRE(!touch(interlude.cache, map_alone(LEN), LEN));
+	REQUIRE(!mrw_cache_set_dereg_hook(interlude.cache, interrupt_miss, &interlude));
+	REQUIRE(!touch(interlude.cache, interlude.buffer, LEN) && interlude.done);
+	REQUIRE(!mrw_cache_destroy(interlude.cache));
+}
+
+TEST_F(fork_safe, a_registration_that_ends_during_a_miss_leaves_no_advice)
+{
+	char *buffer = map_alone(LEN);
+	struct ibv_mr *mr;
+
+	SKIP_WHERE_THE_MODE_IS_NEEDED();
+	mr = pin(&self->rig, buffer, PAGE);
+	ASSERT_EQ(0, madvise(buffer + PAGE, PAGE, MADV_DONTFORK));
+	ASSERT_FALSE(child_has(buffer));
+	miss_with(&self->rig, (struct interlude){ .mr = mr, .buffer = buffer });
+	EXPECT_TRUE(child_has(buffer));
+	EXPECT_FALSE(child_has(buffer + PAGE));
+}
+
+TEST_F(fork_safe, two_misses_at_once_keep_the_programs_advice)
+{
+	char *buffer = map_alone(LEN);
+
+	SKIP_WHERE_THE_MODE_IS_NEEDED();
+	ASSERT_EQ(0, madvise(buffer, PAGE, MADV_DONTFORK));
+	miss_with(&self->rig, (struct interlude){ .buffer = buffer });
+	EXPECT_FALSE(child_has(buffer));
+	EXPECT_TRUE(child_has(buffer + PAGE));
+}
+
 int main(int argc, char **argv)
 {
 	setenv("RDMAV_FORK_SAFE", "1", 1);

@@ -38,9 +38,6 @@ TEST_F(safety, child_reads_a_half_registered_page)
 	char *page = map_anonymous(NULL, PAGE), *copy = malloc(PAGE);
 	pid_t child;
 
-	if (ibv_is_fork_initialized() == IBV_FORK_ENABLED)
-		SKIP(return, "here fork-safe mode keeps cached pages from children");
-
 	fill_fresh(page, PAGE);
 	ASSERT_EQ(USE_MISS, rig_use(&self->rig, page, PAGE / 2));
 	memcpy(copy, page, PAGE);
