@@ -18,6 +18,13 @@
 			errx(1, __VA_ARGS__);          \
 	} while (0)
 
+/* How the frames of resident memory lie. */
+enum layout {
+	SCATTERED_PAGES,
+	CONTIGUOUS_PAGES,
+	HUGE_PAGES,
+};
+
 struct workload {
 	const char *name;
 	void (*set_up)(const struct workload *workload);
@@ -28,6 +35,7 @@ struct workload {
 	size_t threads;
 	size_t budget; /* regions that a cache may keep, or 0 for no limit */
 	size_t (*sequence)(const struct workload *workload, size_t step); /* the region to use */
+	enum layout layout;
 	bool scattered; /* regions lie at random, not evenly spaced */
 	bool subranges; /* gets ask for a page's worth at any offset */
 	bool keyed; /* a hit reads its key */

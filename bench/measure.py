@@ -12,7 +12,7 @@ import sys
 import time
 from collections.abc import Sequence
 
-from suite import CACHES, PARTS, Part, Row
+from suite import CACHES, NEED_A_DEVICE, PARTS, Part, Row
 
 # Rounds in which two threads did not overlap are run again, but not for ever.
 TRIES_PER_ROUND = 20
@@ -58,7 +58,7 @@ def measure(folder: str, part: Part, row: Row) -> dict[str, list[dict[str, float
     workers = {
         name: Worker(folder, name, row.workload, part.adapter)
         for name in row.contenders
-        if part.adapter or name != "libfabric"
+        if part.adapter or name not in NEED_A_DEVICE
     }
     if row.beside:
         workers["beside"] = Worker(folder, "mrwatch", row.beside.workload, part.adapter)

@@ -46,6 +46,7 @@ def make_row(row: Row, samples: Json) -> Json:
         (row.baseline, "mrwatch", row.baseline, baseline, row.target),
         ("handle", "handle", row.baseline, f"{baseline}, by handle", HANDLE_TARGET),
     ]
+    wanted.append(("ucp", "mrwatch", "ucp", CONTENDERS["ucp"], None))
     if row.beside:
         wanted.append(("beside", "mrwatch", "beside", row.beside.title, row.beside.target))
     ratios = {
@@ -86,13 +87,22 @@ def verdict(judged: Json) -> str:
     return f"{judged['target']:g}: {'met' if judged['met'] else 'MISSED'}"
 
 
+def median_and_spread(figure: Json) -> str:
+    """The spread is half the distance between the quartiles. One round has none."""
+    median = chart.number(figure["median"])
+    if figure["rounds"] < 2 or figure["median"] <= 0:
+        return median
+    low, high = figure["quartiles"]
+    return f"{median} ±{(high - low) / 2 / figure['median']:.1%}"
+
+
 def table_lines(row: Json, columns: list[str]) -> list[list[str]]:
     figures = row["figures"]
     if "behind" in row:
         behind = row["behind"]
         rates = [f"{figures[name]['median']:.1f}" for name in columns]
         return [[row["title"], *rates, f"{behind['value']:.1f}: {behind['against']}", verdict(behind)]]
-    cells = [chart.number(figures[name]["median"]) if name in figures else "" for name in columns]
+    cells = [median_and_spread(figures[name]) if name in figures else "" for name in columns]
     lines = []
     for ratio in row["ratios"].values():
         against = f"{ratio['value']:.3f} x {ratio['against']}"
@@ -129,6 +139,7 @@ def main(folder: str, *paths: str) -> None:
         "parts": {each["part"]: make_part(each) for each in measured if each["samples"]},
     }
     print(", ".join(f"{CONTENDERS[name]} {text}" for name, text in results["versions"].items()))
+    print("A figure is the median of its rounds, ± half the distance between their quartiles.")
     for part in results["parts"].values():
         print_part(part)
     Path(folder, "results.json").write_text(json.dumps(results, indent=1) + "\n", encoding="utf-8")

@@ -7,12 +7,14 @@ CONTENDERS = {
     "mrwatch": "mrwatch",
     "handle": "by handle",
     "ucx": "UCX",
+    "ucp": "UCP",
     "libfabric": "libfabric",
     "none": "no cache",
 }
 CACHES = ("mrwatch", "ucx", "libfabric")
 EVERYONE = (*CACHES, "none")
 AGAINST_NONE = ("mrwatch", "none")
+NEED_A_DEVICE = ("ucp", "libfabric")
 HIT_RATE = "% hits"
 # A registration's cost on soft-RoCE varies with its key's number, and repeats after so many.
 # With shorter rounds, contenders that take turns would each keep meeting another part of the cycle.
@@ -54,12 +56,16 @@ def hit(workload: str, title: str, operations: int, target: float | None = None)
     return Row(workload, title, operations, target=target, contenders=(*CACHES, "handle"))
 
 
+def keyless_hit(workload: str, title: str, operations: int) -> Row:
+    """UCP gives keys out only in packed form, so its own hit is measured in these rows alone."""
+    return Row(workload, f"{title}, without reading the key", operations, target=0.6, contenders=(*CACHES, "ucp"))
+
+
 HOT = "Hit, one region"
 RANDOM = "Hit among 512"
 WINDOW = "Hit among 512, with 64 held"
 SCATTERED = "Hit among 512, placed at random"
 SUBRANGES = "Hit at any offset in 64 regions of 4 MiB"
-KEYLESS = ", without reading the key"
 
 TIMED_HITS = [
     hit("key-hot", HOT, 1 << 16),
@@ -74,8 +80,8 @@ TIMED_HITS = [
     hit("key-scattered-512", SCATTERED, 1 << 16),
     hit("key-scattered-65536", "Hit among 65,536, placed at random", 1 << 17),
     hit("key-subranges", SUBRANGES, 1 << 16),
-    Row("hot", HOT + KEYLESS, 1 << 16, target=0.6),
-    Row("random-512", RANDOM + KEYLESS, 1 << 16, target=0.6),
+    keyless_hit("hot", HOT, 1 << 16),
+    keyless_hit("random-512", RANDOM, 1 << 16),
 ]
 
 COUNTED_HITS = [
@@ -83,8 +89,8 @@ COUNTED_HITS = [
     hit("key-random-512", RANDOM, 1 << 12, 0.5),
     hit("key-window-512", WINDOW, 1 << 12),
     hit("key-scattered-512", SCATTERED, 1 << 12),
-    Row("hot", HOT + KEYLESS, 1 << 12, target=0.6),
-    Row("random-512", RANDOM + KEYLESS, 1 << 12, target=0.6),
+    keyless_hit("hot", HOT, 1 << 12),
+    keyless_hit("random-512", RANDOM, 1 << 12),
 ]
 
 
@@ -100,6 +106,10 @@ def against_itself(workload: str, title: str, operations: int, beside: Beside) -
 KERNEL_PATHS = [
     kernel_path("unwatched", "Map and unmap a page, 512 cached elsewhere", 16384, 1.05),
     kernel_path("unwatched-between", "The same, between two cached regions", 16384, None),
+    kernel_path("resident-4k", "First get of resident memory: 4 KiB", RXE_KEY_CYCLE, 1.20),
+    kernel_path("resident-contiguous", "First get: 1 MiB of contiguous pages", 64, 1.15),
+    kernel_path("resident-scattered", "First get: 1 MiB of scattered pages", 64, 1.15),
+    kernel_path("resident-huge", "First get: 1 MiB in a huge page", 64, 1.15),
     kernel_path("written-4k", "Map, write, miss, put, unmap: 4 KiB", RXE_KEY_CYCLE, 1.05),
     kernel_path("written-1m", "Map, write, miss, put, unmap: 1 MiB", 128, 1.02),
     kernel_path("miss-4k", "The same without writing: 4 KiB", RXE_KEY_CYCLE, 1.10),

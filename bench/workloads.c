@@ -28,6 +28,7 @@
 #include "workloads/churn.h"
 #include "workloads/hits.h"
 #include "workloads/pools.h"
+#include "workloads/resident.h"
 
 const char *worker_version(void)
 {
@@ -42,6 +43,7 @@ const char *worker_version(void)
 	}
 #define BUDGET(count, order) REGIONS(count, 4 * KIB), .budget = 100, .sequence = order
 #define FULL(count) REGIONS(count, 4 * KIB), .budget = (count)
+#define RESIDENT(bytes, how) open_only, resident_gets, REGIONS(0, bytes), .layout = (how)
 #define REGIONS(count, bytes) .regions = (count), .region_bytes = (bytes)
 
 const struct workload workloads[] = {
@@ -64,6 +66,10 @@ const struct workload workloads[] = {
 	{ "miss-1m", open_with_holes, misses, REGIONS(0, MIB) },
 	{ "written-4k", open_with_holes, misses, REGIONS(0, 4 * KIB), .touched = true },
 	{ "written-1m", open_with_holes, misses, REGIONS(0, MIB), .touched = true },
+	{ "resident-4k", RESIDENT(4 * KIB, SCATTERED_PAGES) },
+	{ "resident-contiguous", RESIDENT(MIB, CONTIGUOUS_PAGES) },
+	{ "resident-scattered", RESIDENT(MIB, SCATTERED_PAGES) },
+	{ "resident-huge", RESIDENT(MIB, HUGE_PAGES) },
 	{ "no-threads-gone", open_with_holes, misses, REGIONS(1, 4 * KIB), .hit_once = true },
 	{ "threads-gone", open_and_outlive_threads, misses, REGIONS(1, 4 * KIB), .hit_once = true,
 	  .threads = 256 },
