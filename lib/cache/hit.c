@@ -15,11 +15,14 @@ static struct mrw_entry *search_index(struct mrw_cache *cache, struct mrw_reques
 	struct mrw_index *index = &cache->table.index;
 	/* Pairs with the store that follows a change. */
 	uint64_t version = load_acquire(&index->version);
+	struct mrw_entry *nearest = NULL;
 	struct mrw_entry *entry =
-		mrw_index_find(index, request->addr, request->len, request->access);
+		mrw_index_find(index, request->addr, request->len, request->access, &nearest);
 
-	if (!entry)
+	if (!entry) {
 		request->absent_from = version;
+		request->nearest = nearest;
+	}
 	return can_hit(cache, entry, request, token) ? entry : NULL;
 }
 

@@ -68,10 +68,19 @@ static inline struct mrw_entry *descend(const struct mrw_index_list *list, uintp
 	return low;
 }
 
-struct mrw_entry *mrw_index_floor(const struct mrw_index_list *list, uintptr_t addr)
+static struct mrw_entry *floor_from_top(const struct mrw_index_list *list, uintptr_t addr)
 {
 	/* No entry starts at the last address, so saturating loses nothing. */
 	return descend(list, addr + (addr != UINTPTR_MAX), NULL);
+}
+
+struct mrw_entry *mrw_index_floor(const struct mrw_index_list *list, uintptr_t addr)
+{
+	struct mrw_entry *low = list->finger, *high = next_entry(list, low);
+
+	if ((!low || low->start <= addr) && (!high || high->start > addr))
+		return low;
+	return floor_from_top(list, addr);
 }
 
 struct mrw_entry *mrw_index_above(const struct mrw_index_list *list, uintptr_t addr)
@@ -80,7 +89,7 @@ struct mrw_entry *mrw_index_above(const struct mrw_index_list *list, uintptr_t a
 }
 
 struct mrw_entry *mrw_index_find(const struct mrw_index *index, uintptr_t addr, size_t len,
-				 unsigned int access)
+				 unsigned int access, struct mrw_entry **nearest)
 {
 	const struct mrw_index_list *list;
 	struct mrw_entry *found = NULL;
@@ -90,7 +99,9 @@ struct mrw_entry *mrw_index_find(const struct mrw_index *index, uintptr_t addr, 
 
 		if (!load_relaxed(&list->first) || (access | list->permissions) != list->access)
 			continue;
-		entry = mrw_index_floor(list, addr);
+		entry = floor_from_top(list, addr);
+		if (nearest && list->access == access)
+			*nearest = entry;
 		if (!entry || !mrw_entry_covers(entry, addr, len) ||
 		    mrw_entry_access(entry) != list->access)
 			continue;
@@ -175,7 +186,8 @@ int mrw_index_insert(struct mrw_index *index, struct mrw_entry *entry)
 
 	if (!list)
 		return -ENOMEM;
-	low = descend(list, entry->start, path);
+	/* Only a tower needs the path, and three entries in four have none. */
+	low = height ? descend(list, entry->start, path) : mrw_index_floor(list, entry->start);
 	high = next_entry(list, low);
 	store_relaxed(&index->footprint,
 		      index->footprint + mrw_held_between(low, entry, high, index->page_shift));
@@ -204,6 +216,8 @@ void mrw_index_remove(struct mrw_index *index, const struct mrw_entry *entry)
 	store_relaxed(&index->footprint,
 		      index->footprint -
 			      mrw_held_between(low, entry, entry->next, index->page_shift));
+	if (list->finger == entry)
+		list->finger = low;
 	tower = path[0]->next[0];
 	if (tower && tower->entry == entry)
 		remove_tower(index, list, path, tower);

@@ -12,6 +12,10 @@
  * reused under it can only get a wrong answer. It checks an entry as it would check a hint, and
  * believes that there is none only if @version has not changed.
  *
+ * A miss asks about one place several times: is the buffer cached, can it be merged, what does it
+ * replace, and where does it go? So each list has a finger, which the miss points at the entry
+ * that its first search ended on. The later questions try there before they descend the towers.
+ *
  * The index also adds up the memory that its entries hold. Entries that share a huge page are
  * neighbours in their list, so the sum leaves out what each has in common with the next.
  */
@@ -35,6 +39,7 @@ struct mrw_index_list {
 	unsigned int height;
 	struct mrw_index_tower *head;
 	struct mrw_entry *first;
+	struct mrw_entry *finger; /* an entry of this list, or NULL for its start; under the lock */
 };
 
 struct mrw_index {
@@ -63,13 +68,33 @@ static inline struct mrw_index_list *mrw_index_list(struct mrw_index *index, uns
 	return list;
 }
 
-/* The last entry that starts at or below @addr, and the first above it. */
+/* Under the lock: the last entry that starts at or below @addr, and the first above it. */
 struct mrw_entry *mrw_index_floor(const struct mrw_index_list *list, uintptr_t addr);
 struct mrw_entry *mrw_index_above(const struct mrw_index_list *list, uintptr_t addr);
 
-/* An entry that covers the request: a valid one, if there is any. */
+/* Under the lock. */
+static inline bool mrw_index_overlaps(const struct mrw_index_list *list, struct mrw_range range)
+{
+	const struct mrw_entry *entry = mrw_index_floor(list, range.end - 1);
+
+	return entry && entry->end > range.start;
+}
+
+/*
+ * An entry that covers the request: a valid one, if there is any. If there is none, @nearest may
+ * be given to receive the floor of @addr in the list for exactly @access. It is left alone if that
+ * list is empty.
+ */
 struct mrw_entry *mrw_index_find(const struct mrw_index *index, uintptr_t addr, size_t len,
-				 unsigned int access);
+				 unsigned int access, struct mrw_entry **nearest);
+
+/* Under the lock. @nearest is from mrw_index_find(), and the index has not changed since. */
+static inline void mrw_index_point_finger(struct mrw_index *index, unsigned int access,
+					  struct mrw_entry *nearest)
+{
+	if (nearest)
+		mrw_index_list(index, access)->finger = nearest;
+}
 
 /* The entry must neither contain nor lie in one of its list. 0 or -ENOMEM. */
 int mrw_index_insert(struct mrw_index *index, struct mrw_entry *entry);

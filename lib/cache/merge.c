@@ -103,7 +103,7 @@ void mrw_plan_merge(struct mrw_cache *cache, struct mrw_merge *merge,
 	if (!cache->merge || !cache->table.amount.regions)
 		return;
 	rules.list = mrw_index_list(&cache->table.index, request->access);
-	if (!rules.list)
+	if (!rules.list || !mrw_index_overlaps(rules.list, merge->asked))
 		return;
 	rules.page_shift = cache->table.index.page_shift;
 	rules.thrifty = cache->table.amount.regions >= MANY_REGIONS;

@@ -254,10 +254,13 @@ static struct mrw_entry *hold_existing(struct mrw_cache *cache, const struct mrw
 	struct mrw_table *table = &cache->table;
 	struct mrw_entry *entry;
 
-	if (request->absent_from == table->index.version)
+	if (request->absent_from == table->index.version) {
+		mrw_index_point_finger(&table->index, request->access, request->nearest);
 		return NULL;
+	}
 	do {
-		entry = mrw_index_find(&table->index, request->addr, request->len, request->access);
+		entry = mrw_index_find(&table->index, request->addr, request->len, request->access,
+				       NULL);
 		if (!entry)
 			return NULL;
 	} while (!mrw_entry_valid(entry) && !mrw_revalidate_entry(cache, entry, true));

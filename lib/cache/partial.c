@@ -20,6 +20,7 @@ static bool shorten(const struct mrw_cache *cache, struct mrw_request *request, 
 	request->len = (room & ~(uint64_t)(cache->page_size - 1)) -
 		       (request->addr & (cache->page_size - 1));
 	request->absent_from = MRW_INDEX_EMPTY;
+	request->nearest = NULL;
 	return true;
 }
 
@@ -88,7 +89,8 @@ static bool is_cached(struct mrw_cache *cache, const struct mrw_request *request
 	bool cached;
 
 	mrw_lock(&cache->lock);
-	cached = mrw_index_find(&cache->table.index, request->addr, request->len, request->access);
+	cached = mrw_index_find(&cache->table.index, request->addr, request->len, request->access,
+				NULL);
 	mrw_unlock(&cache->lock);
 	return cached;
 }

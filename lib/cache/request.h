@@ -12,6 +12,7 @@ struct mrw_request {
 	unsigned int access;
 	bool counted; /* as a miss */
 	uint64_t absent_from; /* a version of the index that has nothing for it */
+	struct mrw_entry *nearest; /* in that version; see mrw_index_find() */
 	struct mrw_cause cause; /* of the last error; not yet recorded for the caller */
 };
 
@@ -31,6 +32,7 @@ static inline int mrw_request_start(struct mrw_request *request, struct mrw_cach
 	request->access = access;
 	request->counted = false;
 	request->absent_from = MRW_INDEX_EMPTY;
+	request->nearest = NULL;
 	return cache && region ? mrw_request_check(request, cache) : mrw_fail_null();
 }
 

@@ -75,7 +75,7 @@ TEST(answers_as_the_array_does)
 		uintptr_t addr = step % 1000 ? rng_below(&rng, PLACES * SPACING + 100) : 0;
 		size_t len = 1 + rng_below(&rng, LENGTH);
 		struct mrw_index_list *chain;
-		struct mrw_entry *entry;
+		struct mrw_entry *entry, *nearest = NULL;
 
 		ASSERT_EQ(0, toggle(&index, list, rng_below(&rng, PLACES)));
 		if (step % 8)
@@ -84,10 +84,21 @@ TEST(answers_as_the_array_does)
 		ASSERT_EQ(naive_floor(list, addr), mrw_index_floor(chain, addr));
 		ASSERT_EQ(naive_floor(list, UINTPTR_MAX), mrw_index_floor(chain, UINTPTR_MAX));
 		ASSERT_EQ(naive_above(list, addr), mrw_index_above(chain, addr));
-		entry = mrw_index_find(&index, addr, len, access);
+		entry = mrw_index_find(&index, addr, len, access, NULL);
 		ASSERT_EQ(naive_finds(addr, len, access), entry != NULL);
 		ASSERT_TRUE(!entry || covers(entry, addr, len, access));
 		*(entry ? &found : &missed) += 1;
+
+		/* The finger must give the same answers, here and after the changes that follow. */
+		if (mrw_index_find(&index, addr, len, list, &nearest))
+			continue;
+		ASSERT_EQ(naive_floor(list, addr), nearest);
+		mrw_index_point_finger(&index, list, nearest);
+		for (int change = 0; change < 2; change++) {
+			ASSERT_EQ(naive_floor(list, addr), mrw_index_floor(chain, addr));
+			ASSERT_EQ(naive_above(list, addr), mrw_index_above(chain, addr));
+			ASSERT_EQ(0, toggle(&index, list, addr / SPACING % PLACES));
+		}
 	}
 	EXPECT_GT(found, STEPS / 100);
 	EXPECT_GT(missed, STEPS / 100);
@@ -96,7 +107,7 @@ TEST(answers_as_the_array_does)
 		for (unsigned int place = 0; place < PLACES; place++)
 			if (present[list][place])
 				toggle(&index, list, place);
-	EXPECT_EQ(NULL, mrw_index_find(&index, SPACING, 1, 0));
+	EXPECT_EQ(NULL, mrw_index_find(&index, SPACING, 1, 0, NULL));
 	mrw_index_destroy(&index);
 }
 

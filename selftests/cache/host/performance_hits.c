@@ -24,10 +24,11 @@
 static __thread long searches, mallocs;
 
 WRAP(struct mrw_entry *, mrw_index_find,
-     (const struct mrw_index *index, uintptr_t addr, size_t len, unsigned int access))
+     (const struct mrw_index *index, uintptr_t addr, size_t len, unsigned int access,
+      struct mrw_entry **nearest))
 {
 	searches++;
-	return __real_mrw_index_find(index, addr, len, access);
+	return __real_mrw_index_find(index, addr, len, access, nearest);
 }
 
 WRAP(void *, malloc, (size_t size))
