@@ -15,6 +15,8 @@
 /* For GUP, where each page may be a run of its own. */
 #define BATCH_PAGES ((unsigned long)MRW_MAX_RUNS)
 #define MIN_EXTENTS 16UL
+/* The most extents that a record makes room for on a guess. */
+#define MAX_GUESS 256UL
 
 void mrw_frames_init(struct mrw_frames *frames)
 {
@@ -48,10 +50,11 @@ void mrw_frames_free(struct mrw_context *ctx, struct mrw_frames *frames)
 	mrw_frames_init(frames);
 }
 
-static int grow(struct mrw_context *ctx, struct mrw_frames *frames, unsigned long runs_in_hand,
+/* @guess is how many extents the caller expects in all. */
+static int grow(struct mrw_context *ctx, struct mrw_frames *frames, unsigned long guess,
 		unsigned long pages_left)
 {
-	unsigned long capacity = max3(4UL * frames->capacity, 4 * runs_in_hand, MIN_EXTENTS);
+	unsigned long capacity = max3(4UL * frames->capacity, min(guess, MAX_GUESS), MIN_EXTENTS);
 	size_t old_bytes = 0, bytes;
 	struct mrw_extent *extents;
 	int err;
@@ -137,22 +140,25 @@ static void survey_runs(struct mrw_survey *survey, const struct mrw_run *runs, i
 	}
 }
 
+/* The frame that page @index would need in order to continue the last extent. */
+static unsigned long continuing_pfn(const struct mrw_frames *frames, unsigned long index)
+{
+	return frames->count ? extent_pfn(&frames->extents[frames->count - 1], index) : ULONG_MAX;
+}
+
 /* Records the runs from page @index on. */
 static int append(struct mrw_context *ctx, struct mrw_watch *watch, unsigned long index,
 		  const struct mrw_run *runs, int nr)
 {
 	struct mrw_frames *frames = &watch->frames;
-	unsigned long next_pfn = ULONG_MAX;
-
-	if (frames->count)
-		next_pfn = extent_pfn(&frames->extents[frames->count - 1], index);
+	unsigned long next_pfn = continuing_pfn(frames, index);
 
 	for (; nr; nr--, runs++) {
 		if (runs->pfn != next_pfn) {
 			int err = 0;
 
 			if (unlikely(frames->count == frames->capacity))
-				err = grow(ctx, frames, nr,
+				err = grow(ctx, frames, 4UL * nr,
 					   mrw_page_count(watch->start, watch->last) - index);
 			if (err)
 				return err;
@@ -205,36 +211,82 @@ static noinline int survey_pinned(unsigned long addr, unsigned long count, bool 
 	return nr;
 }
 
+/*
+ * Each record_*() takes some of the pages that @survey has not reached. It returns 1 if the record
+ * has come further, 0 if the next page is absent or not of its sort, or an error.
+ */
+static int record_base_pages(struct mrw_context *ctx, struct mrw_watch *watch,
+			     struct mrw_survey *survey)
+{
+	unsigned long total = mrw_page_count(watch->start, watch->last), index = survey->pages;
+	struct mrw_frames *frames = &watch->frames;
+	struct mrw_recorder recorder = {
+		.extent = frames->extents + frames->count,
+		.limit = frames->extents + frames->capacity,
+		.index = index,
+		.next_pfn = continuing_pfn(frames, index),
+	};
+
+	mrw_walk_base_pages(watch->start + (index << PAGE_SHIFT), total - index, &recorder);
+	if (recorder.index != index) {
+		frames->count = recorder.extent - frames->extents;
+		survey->pages = recorder.index;
+		survey->held += recorder.index - index;
+		survey->after = 0;
+		survey->kinds |= recorder.fragile ? MRW_KIND_FRAGILE : 0;
+	}
+	if (!recorder.full)
+		return recorder.index != index;
+	/* The rest of the range is probably as scattered as its start. */
+	return grow(ctx, frames, total / survey->pages * frames->count, total - survey->pages) ?: 1;
+}
+
+/* Without @pin, this gives -EBUSY where survey_settled() does. */
+static noinline int record_runs(struct mrw_context *ctx, struct mrw_watch *watch, bool pin,
+				bool write, struct mrw_survey *survey)
+{
+	unsigned long index = survey->pages, addr = watch->start + (index << PAGE_SHIFT);
+	unsigned long left = mrw_page_count(addr, watch->last);
+	struct mrw_run runs[MRW_MAX_RUNS] __uninitialized;
+	int nr = pin ? survey_pinned(addr, left, write, runs, survey) :
+		       survey_settled(addr, left, runs, survey);
+
+	return nr <= 0 ? nr : append(ctx, watch, index, runs, nr) ?: 1;
+}
+
+static int record_settled(struct mrw_context *ctx, struct mrw_watch *watch,
+			  struct mrw_survey *survey)
+{
+	return record_base_pages(ctx, watch, survey) ?:
+						       record_runs(ctx, watch, false, true, survey);
+}
+
 /* Records the frames that the caller's registration is about to pin. */
 int mrw_frames_record(struct mrw_context *ctx, struct mrw_watch *watch, bool write,
 		      struct mrw_survey *survey)
 {
 	unsigned long total = mrw_page_count(watch->start, watch->last);
-	struct mrw_run runs[MRW_MAX_RUNS] __uninitialized;
 	bool pinning = !mrw_walks_directly();
-	int err;
 
 	watch->frames.count = 0;
-	do {
-		unsigned long index = survey->pages, left = total - index;
-		unsigned long addr = watch->start + (index << PAGE_SHIFT);
-		int nr = pinning ? -EBUSY : survey_settled(addr, left, runs, survey);
+	for (;;) {
+		int result = pinning ? -EBUSY : record_settled(ctx, watch, survey);
 
-		if (!nr && write) {
-			mrw_vma_fault_in(addr, min(left, BATCH_PAGES));
-			nr = survey_settled(addr, left, runs, survey);
+		if (!result && write) {
+			mrw_vma_fault_in(watch->start + (survey->pages << PAGE_SHIFT),
+					 min(total - survey->pages, BATCH_PAGES));
+			result = record_settled(ctx, watch, survey);
 		}
-		pinning = nr <= 0;
+		pinning = !result || result == -EBUSY;
 		if (pinning)
-			nr = survey_pinned(addr, left, write, runs, survey);
-		if (nr < 0)
-			return nr;
-
-		err = append(ctx, watch, index, runs, nr);
-		if (!err && survey->pages < total)
-			err = pause_between_batches();
-	} while (!err && survey->pages < total);
-	return err;
+			result = record_runs(ctx, watch, true, write, survey);
+		if (result < 0)
+			return result;
+		if (survey->pages == total)
+			return 0;
+		if (pause_between_batches())
+			return -EINTR;
+	}
 }
 
 static const struct mrw_extent *find_extent(const struct mrw_frames *frames, unsigned long index)

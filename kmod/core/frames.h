@@ -3,17 +3,12 @@
 #ifndef MRW_FRAMES_H
 #define MRW_FRAMES_H
 
+#include "extent.h"
 #include "span.h"
 
 struct mrw_context;
 struct mrw_watch;
 struct page;
-
-/* Consecutive frames, from page @index of a watch up to the next extent. */
-struct mrw_extent {
-	unsigned long index;
-	unsigned long pfn;
-};
 
 /* @extents points at @first until a second one is needed. */
 struct mrw_frames {

@@ -111,21 +111,33 @@ static int walk_pmd(pmd_t pmd, unsigned long addr, unsigned long count, bool wri
 	return walk_leaf(pmd_pfn(pmd) + pte_index(addr), count, runs);
 }
 
-static int walk(unsigned long addr, unsigned long count, bool write, struct mrw_run *runs)
+/* Limits @count to what one page table maps, and to what may be read with interrupts off. */
+static unsigned long pages_in_step(unsigned long addr, unsigned long count)
+{
+	return min3(count, MAX_PAGES, (unsigned long)(PTRS_PER_PTE - pte_index(addr)));
+}
+
+/* Returns the entry for @addr two levels above the last, or NULL if there is none to read. */
+static __always_inline pud_t *find_pud(unsigned long addr)
 {
 	pgd_t *pgdp = pgd_offset(current->mm, addr), pgd = READ_ONCE(*pgdp);
 	p4d_t *p4dp, p4d;
-	pud_t *pudp, pud;
 
-	count = min3(count, MAX_PAGES, (unsigned long)(PTRS_PER_PTE - pte_index(addr)));
 	/* There the entries hold the hypervisor's frames, whose order is not ours. */
 	if (xen_pv_domain() || pgd_none(pgd))
-		return 0;
+		return NULL;
 	p4dp = p4d_offset_lockless(pgdp, pgd, addr);
 	p4d = READ_ONCE(*p4dp);
-	if (!p4d_present(p4d))
+	return p4d_present(p4d) ? pud_offset_lockless(p4dp, p4d, addr) : NULL;
+}
+
+static int walk(unsigned long addr, unsigned long count, bool write, struct mrw_run *runs)
+{
+	pud_t *pudp = find_pud(addr), pud;
+
+	if (!pudp)
 		return 0;
-	pudp = pud_offset_lockless(p4dp, p4d, addr);
+	count = pages_in_step(addr, count);
 	pud = READ_ONCE(*pudp);
 	if (!pud_present(pud))
 		return 0;
@@ -158,7 +170,143 @@ static int count_online(const struct mrw_run *runs, int nr)
 	return nr;
 }
 
+/* Returns the entry for @addr in a table of base pages, or NULL if no such table maps it. */
+static pte_t *find_pte(unsigned long addr)
+{
+	pud_t *pudp = find_pud(addr), pud;
+	pmd_t pmd;
+
+	if (!pudp)
+		return NULL;
+	pud = READ_ONCE(*pudp);
+	if (!pud_present(pud) || pud_leaf(pud) || pud_bad(pud))
+		return NULL;
+	pmd = READ_ONCE(*pmd_offset_lockless(pudp, pud, addr));
+	if (!pmd_present(pmd) || pmd_leaf(pmd) || pmd_bad(pmd))
+		return NULL;
+	return pte_offset_kernel(&pmd, addr);
+}
+
+/**
+ * struct window - frames that are all online, and that a long-term pin would leave in place
+ * @pfn: the first of them
+ * @frames: how many
+ * @entry: a valid, writable and young entry for the first
+ *
+ * Checking an entry's flags and looking its frame up costs more than all else that is done for a
+ * page. But the entries of one buffer nearly always differ only in their frames, and those lie in
+ * one zone. So one entry is checked in full, and the rest are compared with a window around it.
+ */
+struct window {
+	unsigned long pfn;
+	unsigned long frames;
+	pteval_t entry;
+};
+
+/* Checks @pte in full. If it passes, this sets @window to one that holds it. */
+static __always_inline bool open_window(struct window *window, pte_t pte)
+{
+	unsigned long pfn = pte_pfn(pte);
+	const struct zone *zone;
+	struct page *page;
+
+	if (!is_valid(pte) || pte_special(pte) || !pte_write(pte))
+		return false;
+	page = pfn_to_online_page(pfn);
+	if (!page || page_zonenum(page) >= ZONE_MOVABLE)
+		return false;
+
+	/*
+	 * A contiguous zone has no hole and nothing offline. With 52-bit addresses, arm64 keeps a
+	 * frame's top bits apart from the rest, so there only nearby entries can be subtracted.
+	 */
+	zone = page_zone(page);
+	if (READ_ONCE(zone->contiguous) && !IS_ENABLED(CONFIG_ARM64_PA_BITS_52)) {
+		window->pfn = READ_ONCE(zone->zone_start_pfn);
+		window->frames = READ_ONCE(zone->spanned_pages);
+	} else {
+		window->pfn = ALIGN_DOWN(pfn, ONLINE_BLOCK);
+		window->frames = ONLINE_BLOCK;
+	}
+	window->entry = pte_mkyoung(pte).pte - ((pfn - window->pfn) << PAGE_SHIFT);
+	return true;
+}
+
+/*
+ * Returns how far into @window the frame of @pte lies. If any flag but the young bit differs, the
+ * result is beyond the window: the high flags lie above the frame's number, and the rotation moves
+ * the low ones there too.
+ */
+static unsigned long place_in_window(const struct window *window, pte_t pte)
+{
+	return ror64(pte_mkyoung(pte).pte - window->entry, PAGE_SHIFT);
+}
+
+/* Records the leading entries that lie in @window and map base pages. Returns how many. */
+static noinline unsigned long record_window(const pte_t *ptep, unsigned long count,
+					    const struct window *window,
+					    struct mrw_recorder *recorder)
+{
+	unsigned long index = recorder->index, end = index + count, next_pfn = recorder->next_pfn;
+	struct mrw_extent *extent = recorder->extent;
+
+	for (; index != end; index++, ptep++) {
+		unsigned long place = place_in_window(window, READ_ONCE(*ptep));
+		unsigned long pfn = window->pfn + place;
+
+		if (unlikely(place >= window->frames || PageCompound(pfn_to_page(pfn))))
+			break;
+		if (MRW_COW_BREAKS_PINS && PageAnon(pfn_to_page(pfn)))
+			recorder->fragile = true;
+		if (pfn != next_pfn) {
+			if (unlikely(extent == recorder->limit)) {
+				recorder->full = true;
+				break;
+			}
+			*extent++ = (struct mrw_extent){ index, pfn };
+		}
+		next_pfn = pfn + 1;
+	}
+	count = index - recorder->index;
+	recorder->index = index;
+	recorder->next_pfn = next_pfn;
+	recorder->extent = extent;
+	return count;
+}
+
+static void walk_base_pages(unsigned long addr, unsigned long count, struct mrw_recorder *recorder)
+{
+	const pte_t *ptep = find_pte(addr);
+	struct window window;
+
+	if (!ptep)
+		return;
+	count = pages_in_step(addr, count);
+	while (count && !recorder->full && open_window(&window, READ_ONCE(*ptep))) {
+		unsigned long done = record_window(ptep, count, &window, recorder);
+
+		if (!done)
+			break;
+		ptep += done;
+		count -= done;
+	}
+}
+
 #endif /* MRW_KNOWN_PAGE_TABLES */
+
+/*
+ * Records some of the @count pages from @addr on, in one pass: the leading ones that are present,
+ * writable, part of no compound page, and where a long-term pin would leave them. That is what most
+ * buffers consist of. Call it only if mrw_walks_directly(). The answer is as right as mrw_walk()'s.
+ */
+void mrw_walk_base_pages(unsigned long addr, unsigned long count, struct mrw_recorder *recorder)
+{
+#if MRW_KNOWN_PAGE_TABLES
+	local_irq_disable();
+	walk_base_pages(addr, count, recorder);
+	local_irq_enable();
+#endif
+}
 
 /*
  * As mrw_walk(), but only if mrw_walks_directly(), and with interrupts off. Until it enables

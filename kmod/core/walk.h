@@ -4,6 +4,7 @@
 #define MRW_WALK_H
 
 #include "compat.h"
+#include "extent.h"
 #include "params.h"
 
 #define MRW_MAX_RUNS 64
@@ -14,6 +15,24 @@ struct mrw_run {
 	unsigned long pages;
 };
 
+/**
+ * struct mrw_recorder - where mrw_walk_base_pages() goes on with a record
+ * @extent: the next one to fill
+ * @limit: the end of the room for them
+ * @index: of the next page in the watch
+ * @next_pfn: the frame that would continue the last extent
+ * @full: set if the walk stopped for want of an extent
+ * @fragile: set if it met a page of MRW_KIND_FRAGILE
+ */
+struct mrw_recorder {
+	struct mrw_extent *extent;
+	struct mrw_extent *limit;
+	unsigned long index;
+	unsigned long next_pfn;
+	bool full;
+	bool fragile;
+};
+
 /* Whether the module reads page tables itself. If not, only GUP does. */
 static inline bool mrw_walks_directly(void)
 {
@@ -22,6 +41,7 @@ static inline bool mrw_walks_directly(void)
 
 int mrw_walk_directly(unsigned long addr, unsigned long count, bool write,
 		      struct mrw_run runs[MRW_MAX_RUNS]);
+void mrw_walk_base_pages(unsigned long addr, unsigned long count, struct mrw_recorder *recorder);
 int mrw_walk(unsigned long addr, unsigned long count, bool write,
 	     struct mrw_run runs[MRW_MAX_RUNS]);
 int mrw_runs_of_pages(struct page **pages, int count, struct mrw_run runs[MRW_MAX_RUNS]);
