@@ -41,8 +41,13 @@ static inline uint64_t mrw_held_bytes(const struct mrw_entry *entry, unsigned in
 static inline int64_t mrw_held_between(const struct mrw_entry *low, const struct mrw_entry *entry,
 				       const struct mrw_entry *high, unsigned int page_shift)
 {
+	struct mrw_range range = mrw_held_range(entry, page_shift);
 	uint64_t bytes = mrw_held_bytes(entry, page_shift);
 
+	/* Most entries share nothing with their neighbours, which then share nothing either. */
+	if ((!low || mrw_held_range(low, page_shift).end <= range.start) &&
+	    (!high || mrw_held_range(high, page_shift).start >= range.end))
+		return (int64_t)bytes;
 	if (low && high)
 		bytes += mrw_held_by_both(low, high, page_shift);
 	if (low)
