@@ -76,7 +76,8 @@ static void take_home(struct mrw_hint_set set, unsigned int way, struct mrw_entr
 
 static void add(struct mrw_hint_set set, struct mrw_entry *entry, bool displace)
 {
-	unsigned int way = way_for(set, entry);
+	/* A table is at most half full, so a new key's home is usually empty. */
+	unsigned int way = load_relaxed(mrw_hint(set, 0)) ? way_for(set, entry) : 0;
 
 	if (way == MRW_HINT_WAYS) {
 		if (displace)
