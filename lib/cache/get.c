@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: MIT
 /*
- * A get, from its fastest way to its slowest. Each function tries one and jumps to the next, so
- * that none has a register to save for another's sake.
+ * A get, as a ladder from its fastest way to its slowest: the address's home hint, a detour through
+ * the other ways of one scale, and then the general hit and the miss. Each rung is a function that
+ * jumps to the next, so that none has a register to save for another's sake. All return a struct
+ * mrw_hold, which stays in registers, and which after a failure has no region.
  */
 #include "cache/hit.h"
 #include "cache/miss.h"
@@ -11,17 +13,6 @@ enum outcome {
 	ELSEWHERE, /* no hint that was tried serves */
 	SPOILT, /* the slot now has an entry that is suspect or dead, or was just reused */
 };
-
-static int get_in_own_lane(struct mrw_cache *cache, void *addr, size_t len, unsigned int access,
-			   struct mrw_region **region);
-static int get_in_another_slot(struct mrw_cache *cache, void *addr, size_t len, unsigned int access,
-			       struct mrw_region **region, struct mrw_lane *lane);
-static int get_by_detour(struct mrw_cache *cache, void *addr, size_t len, unsigned int access,
-			 struct mrw_region **region, struct mrw_lane *lane);
-static int put_and_get_slowly(struct mrw_cache *cache, void *addr, size_t len, unsigned int access,
-			      struct mrw_region **region, struct mrw_region *slot);
-static int get_slowly(struct mrw_cache *cache, void *addr, size_t len, unsigned int access,
-		      struct mrw_region **region);
 
 static MRW_ALWAYS_INLINE enum outcome try_home(struct mrw_cache *cache, void *addr, size_t len,
 					       unsigned int access, struct mrw_lane *lane,
@@ -34,59 +25,6 @@ static MRW_ALWAYS_INLINE enum outcome try_home(struct mrw_cache *cache, void *ad
 	if (unlikely(!mrw_hit_check(cache, *entry, (uintptr_t)addr, len, access, false, &token)))
 		return ELSEWHERE;
 	return likely(mrw_hit_in_slot(lane, slot, *entry, token)) ? HIT : SPOILT;
-}
-
-static MRW_ALWAYS_INLINE int get_in_slot(struct mrw_cache *cache, void *addr, size_t len,
-					 unsigned int access, struct mrw_region **region,
-					 struct mrw_lane *lane, struct mrw_region *slot)
-{
-	struct mrw_entry *entry;
-	enum outcome outcome = try_home(cache, addr, len, access, lane, slot, &entry);
-
-	if (outcome == ELSEWHERE)
-		return get_by_detour(cache, addr, len, access, region, lane);
-	if (outcome == SPOILT)
-		return put_and_get_slowly(cache, addr, len, access, region, slot);
-	*region = slot;
-	return 0;
-}
-
-static MRW_ALWAYS_INLINE int get_in_lane(struct mrw_cache *cache, void *addr, size_t len,
-					 unsigned int access, struct mrw_region **region,
-					 struct mrw_lane *lane)
-{
-	if (unlikely(!mrw_slot_is_free(lane->slots)))
-		return get_in_another_slot(cache, addr, len, access, region, lane);
-	return get_in_slot(cache, addr, len, access, region, lane, lane->slots);
-}
-
-MRW_HOT_PATH int mrw_get(struct mrw_cache *cache, void *addr, size_t len, unsigned int access,
-			 struct mrw_region **region)
-{
-	if (unlikely(!cache) || unlikely(!region))
-		return get_slowly(cache, addr, len, access, region);
-	if (unlikely(!mrw_has_first_lane()))
-		return get_in_own_lane(cache, addr, len, access, region);
-	return get_in_lane(cache, addr, len, access, region, &cache->lanes.lane[1]);
-}
-
-static MRW_NOINLINE MRW_HOT_PATH int get_in_own_lane(struct mrw_cache *cache, void *addr,
-						     size_t len, unsigned int access,
-						     struct mrw_region **region)
-{
-	return get_in_lane(cache, addr, len, access, region, mrw_numbered_lane(&cache->lanes));
-}
-
-/* The thread holds other regions. Or it has no lane yet, or this is a forked child. */
-static MRW_NOINLINE int get_in_another_slot(struct mrw_cache *cache, void *addr, size_t len,
-					    unsigned int access, struct mrw_region **region,
-					    struct mrw_lane *lane)
-{
-	struct mrw_region *slot = mrw_lane_next_slot(lane);
-
-	if (unlikely(!slot))
-		return get_slowly(cache, addr, len, access, region);
-	return get_in_slot(cache, addr, len, access, region, lane, slot);
 }
 
 /*
@@ -125,56 +63,31 @@ static MRW_ALWAYS_INLINE enum outcome try_detour(struct mrw_cache *cache, void *
 	return ELSEWHERE;
 }
 
-static MRW_NOINLINE int get_by_detour(struct mrw_cache *cache, void *addr, size_t len,
-				      unsigned int access, struct mrw_region **region,
-				      struct mrw_lane *lane)
+static int hit_or_miss(struct mrw_cache *cache, struct mrw_request *request,
+		       struct mrw_region **region)
 {
-	struct mrw_region *slot = mrw_lane_next_slot(lane);
-	struct mrw_entry *entry;
-	enum outcome outcome = slot ? try_detour(cache, addr, len, access, lane, slot, &entry) :
-				      ELSEWHERE;
+	int err;
 
-	if (outcome == ELSEWHERE)
-		return get_slowly(cache, addr, len, access, region);
-	if (outcome == SPOILT)
-		return put_and_get_slowly(cache, addr, len, access, region, slot);
-	*region = slot;
-	return 0;
-}
-
-static MRW_NOINLINE int put_and_get_slowly(struct mrw_cache *cache, void *addr, size_t len,
-					   unsigned int access, struct mrw_region **region,
-					   struct mrw_region *slot)
-{
-	mrw_put(slot);
-	return get_slowly(cache, addr, len, access, region);
-}
-
-static MRW_NOINLINE int get_slowly(struct mrw_cache *cache, void *addr, size_t len,
-				   unsigned int access, struct mrw_region **region)
-{
-	struct mrw_request request;
-	struct mrw_region *hit;
-	int err = mrw_request_start(&request, cache, addr, len, access, region);
-
-	if (err)
-		return err;
-	hit = mrw_hit(cache, &request);
-	if (hit) {
-		*region = hit;
+	*region = mrw_hit(cache, request);
+	if (*region)
 		return 0;
-	}
-	err = mrw_miss(cache, &request, region);
-	return err ? mrw_request_fail(&request, cache, err) : 0;
+	err = mrw_miss(cache, request, region);
+	return err ? mrw_request_fail(request, cache, err) : 0;
 }
 
-/* The same ways for mrw_get_handle(), whose result stays in registers. @spoilt may be NULL. */
+/* @spoilt is a slot to put first, or NULL. A failure sets errno. */
 static MRW_NOINLINE struct mrw_hold hold_slowly(struct mrw_cache *cache, void *addr, size_t len,
 						unsigned int access, struct mrw_region *spoilt)
 {
+	struct mrw_request request;
 	struct mrw_region *region;
-	int err = put_and_get_slowly(cache, addr, len, access, &region, spoilt);
+	int err;
 
+	if (unlikely(spoilt))
+		mrw_put(spoilt);
+	err = mrw_request_start(&request, cache, addr, len, access, &region);
+	if (!err)
+		err = hit_or_miss(cache, &request, &region);
 	if (likely(!err))
 		return (struct mrw_hold){ region, mrw_region_handle(region) };
 	errno = -err;
@@ -193,7 +106,11 @@ static MRW_NOINLINE struct mrw_hold hold_by_detour(struct mrw_cache *cache, void
 	return (struct mrw_hold){ slot, entry->handle };
 }
 
-/* A macro, since gcc makes no jump of a call whose struct passes through an inline function. */
+/*
+ * The top rung. There is no slot if the lane is full, if the thread has no lane yet, or in a forked
+ * child. This is a macro because gcc makes no jump of a call whose struct passes through an inline
+ * function, which would cost a hit five instructions.
+ */
 #define return_hold_in_lane(own_lane)                                             \
 	do {                                                                      \
 		struct mrw_lane *lane = own_lane;                                 \
@@ -217,14 +134,29 @@ hold_in_own_lane(struct mrw_cache *cache, void *addr, size_t len, unsigned int a
 	return_hold_in_lane(mrw_numbered_lane(&cache->lanes));
 }
 
-MRW_HOT_PATH struct mrw_hold mrw_get_handle(struct mrw_cache *cache, void *addr, size_t len,
-					    unsigned int access)
+/* This is exported as usual, and mrw_get() also has it inlined. */
+MRW_HOT_PATH MRW_ALWAYS_INLINE struct mrw_hold mrw_get_handle(struct mrw_cache *cache, void *addr,
+							      size_t len, unsigned int access)
 {
 	if (unlikely(!cache))
 		return hold_slowly(cache, addr, len, access, NULL);
 	if (unlikely(!mrw_has_first_lane()))
 		return hold_in_own_lane(cache, addr, len, access);
 	return_hold_in_lane(&cache->lanes.lane[1]);
+}
+
+MRW_HOT_PATH int mrw_get(struct mrw_cache *cache, void *addr, size_t len, unsigned int access,
+			 struct mrw_region **region)
+{
+	struct mrw_hold hold;
+
+	if (unlikely(!region))
+		return mrw_fail_null();
+	hold = mrw_get_handle(cache, addr, len, access);
+	if (unlikely(!hold.region))
+		return -errno;
+	*region = hold.region;
+	return 0;
 }
 
 int mrw_get_cached(struct mrw_cache *cache, void *addr, size_t len, unsigned int access,

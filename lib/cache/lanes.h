@@ -112,7 +112,7 @@ static inline struct mrw_region *mrw_lane_next_slot(struct mrw_lane *lane)
 		lane->last++;
 		return slot;
 	}
-	/* mrw_get() takes slot 0 without moving @last there. */
+	/* Start the round again, past slot 0 if a region is held there for long. */
 	for (slot = lane->slots; slot <= lane->slots + 1; slot++) {
 		if (mrw_slot_is_free(slot)) {
 			lane->last = (uint32_t)(slot - lane->slots);
