@@ -244,17 +244,16 @@ static unsigned long place_in_window(const struct window *window, pte_t pte)
 
 /* Records the leading entries that lie in @window and map base pages. Returns how many. */
 static noinline unsigned long record_window(const pte_t *ptep, unsigned long count,
-					    const struct window *window,
-					    struct mrw_recorder *recorder)
+					    struct window window, struct mrw_recorder *recorder)
 {
 	unsigned long index = recorder->index, end = index + count, next_pfn = recorder->next_pfn;
 	struct mrw_extent *extent = recorder->extent;
 
 	for (; index != end; index++, ptep++) {
-		unsigned long place = place_in_window(window, READ_ONCE(*ptep));
-		unsigned long pfn = window->pfn + place;
+		unsigned long place = place_in_window(&window, READ_ONCE(*ptep));
+		unsigned long pfn = window.pfn + place;
 
-		if (unlikely(place >= window->frames || PageCompound(pfn_to_page(pfn))))
+		if (unlikely(place >= window.frames || PageCompound(pfn_to_page(pfn))))
 			break;
 		if (MRW_COW_BREAKS_PINS && PageAnon(pfn_to_page(pfn)))
 			recorder->fragile = true;
@@ -283,7 +282,7 @@ static void walk_base_pages(unsigned long addr, unsigned long count, struct mrw_
 		return;
 	count = pages_in_step(addr, count);
 	while (count && !recorder->full && open_window(&window, READ_ONCE(*ptep))) {
-		unsigned long done = record_window(ptep, count, &window, recorder);
+		unsigned long done = record_window(ptep, count, window, recorder);
 
 		if (!done)
 			break;
