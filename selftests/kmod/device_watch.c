@@ -295,6 +295,30 @@ TEST_F(watch, any_one_replaced_page_is_found)
 	}
 }
 
+/* Arming and revalidating read the page tables in different ways, which must agree. */
+TEST_F(watch, resident_pages_of_mixed_kinds_are_recorded_exactly)
+{
+	const size_t stride = 37, shared_at = 120, shared_pages = 9;
+
+	ASSERT_LE(0, map_shmem(self->map + shared_at * PAGE, shared_pages * PAGE));
+	for (size_t i = 0; i < PAGES; i++)
+		self->map[i * stride % PAGES * PAGE] = 1;
+	/* These entries become clean and old, and so differ from their neighbours. */
+	for (size_t i = 0; i < shared_at; i += 5)
+		ASSERT_EQ(0, madvise(self->map + i * PAGE, PAGE, MADV_FREE));
+	watch_and_pin(_metadata, self);
+
+	/* The span to compare runs from the first page that was disturbed to the last. */
+	ASSERT_EQ(0, disturb_pages(self->map, PAGE));
+	ASSERT_EQ(0, disturb_pages(self->map + self->len - PAGE, PAGE));
+	EXPECT_EQ(MRWATCH_WORD_SUSPECT, WORD());
+	EXPECT_EQ(0, REVALIDATE(0));
+
+	ASSERT_EQ(0, madvise(self->map + 51 * PAGE, PAGE, MADV_DONTNEED));
+	self->map[51 * PAGE] = 1;
+	EXPECT_EQ(-ESTALE, REVALIDATE(0));
+}
+
 TEST_F(watch, discarded_private_memory_is_dead_without_a_fault)
 {
 	for (uint32_t flags = 0; flags <= NOFAULT; flags++) {
