@@ -13,11 +13,9 @@
 #include "base/wiped.h"
 #include "device/protocol.h"
 #include "monitor/fork_count.h"
-#include "monitor/monitor.h"
 
 #define BLOCK_RECORDS 1024
 #define ATTEMPTS 3
-#define RETIRED_BATCH 16
 
 enum report {
 	REPORTED_NOTHING,
@@ -46,14 +44,8 @@ struct mrw_monitor {
 	struct mrw_counts counts; /* the device's, in a layout that programs may rely on */
 	struct record **blocks; /* by slot / BLOCK_RECORDS */
 	size_t nr_blocks;
-	bool skips_fork_counts;
 	pthread_mutex_t drain_lock;
 	struct mrw_mutex records_lock;
-	/* Dead watches that have no record, and that the module still holds. */
-	struct retired {
-		uint32_t count;
-		uint64_t ids[RETIRED_BATCH];
-	} retired;
 };
 
 struct delivery {
@@ -230,18 +222,6 @@ static int install_record(struct mrw_monitor *monitor, const struct mrw_armed *a
 	return err;
 }
 
-/* They count against the module's caps. Returns whether there were any. */
-static bool remove_retired(struct mrw_monitor *monitor)
-{
-	struct retired batch;
-
-	mrw_mutex_lock(&monitor->records_lock);
-	batch = monitor->retired;
-	monitor->retired.count = 0;
-	mrw_mutex_unlock(&monitor->records_lock);
-	return batch.count && !mrw_device_unwatch(&monitor->device, batch.ids, batch.count);
-}
-
 /* Flags go to the kernel as they are. */
 #define SAME_FLAG(name) _Static_assert(MRW_##name - MRWATCH_##name == 0, #name)
 SAME_FLAG(WATCH_PINNED);
@@ -262,13 +242,10 @@ int mrw_watch_add(struct mrw_monitor *monitor, const void *addr, size_t len, uns
 		return err;
 	if (flags & ~(MRW_WATCH_PINNED | MRW_WATCH_WRITE | MRW_WATCH_LATE))
 		return -EOPNOTSUPP;
-	fork_count = !monitor->skips_fork_counts && !(flags & MRW_WATCH_LATE) &&
+	fork_count = !(flags & MRW_WATCH_LATE) &&
 		     len <= UINTPTR_MAX - (uintptr_t)addr && mrw_fork_count_take(addr, len);
 	do {
 		err = mrw_arm(&monitor->device, (uintptr_t)addr, len, flags, cookie, &armed);
-		if (unlikely(err == -ENOSPC || err == -EDQUOT) && remove_retired(monitor))
-			err = mrw_arm(&monitor->device, (uintptr_t)addr, len, flags, cookie,
-				      &armed);
 		if (err)
 			break;
 		err = install_record(monitor, &armed, addr, len, cookie, fork_count);
@@ -381,27 +358,6 @@ int mrw_watch_remove(struct mrw_monitor *monitor, uint64_t watch)
 	return mrw_device_unwatch(&monitor->device, &watch, 1);
 }
 
-int mrw_watch_retire(struct mrw_monitor *monitor, uint64_t watch)
-{
-	struct retired batch;
-	struct record *record;
-	int err = lock_record(monitor, watch, &record);
-
-	if (err)
-		return err;
-	batch.count = 0;
-	monitor->retired.ids[monitor->retired.count++] = watch;
-	/* A watch that is not dead would go on costing the kernel work. */
-	if (monitor->retired.count == RETIRED_BATCH ||
-	    mrw_proof_word(&record->proof) != MRWATCH_WORD_DEAD) {
-		batch = monitor->retired;
-		monitor->retired.count = 0;
-	}
-	store_release(&record->id, 0);
-	unlock_and_drop_fork_count(monitor, record);
-	return batch.count ? mrw_device_unwatch(&monitor->device, batch.ids, batch.count) : 0;
-}
-
 static enum report report_due(const struct record *record, uint64_t word)
 {
 	if (word == MRWATCH_WORD_DEAD)
@@ -495,14 +451,4 @@ int mrw_monitor_fd(const struct mrw_monitor *monitor)
 	int err = check_monitor(monitor);
 
 	return err ?: mrw_device_fd(&monitor->device);
-}
-
-void mrw_monitor_skip_fork_counts(struct mrw_monitor *monitor)
-{
-	monitor->skips_fork_counts = true;
-}
-
-const struct mrw_device *mrw_monitor_device(const struct mrw_monitor *monitor)
-{
-	return &monitor->device;
 }
