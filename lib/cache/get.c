@@ -134,15 +134,20 @@ hold_in_own_lane(struct mrw_cache *cache, void *addr, size_t len, unsigned int a
 	return_hold_in_lane(mrw_numbered_lane(&cache->lanes));
 }
 
-/* This is exported as usual, and mrw_get() also has it inlined. */
-MRW_HOT_PATH MRW_ALWAYS_INLINE struct mrw_hold mrw_get_handle(struct mrw_cache *cache, void *addr,
-							      size_t len, unsigned int access)
+static MRW_ALWAYS_INLINE struct mrw_hold get_hold(struct mrw_cache *cache, void *addr, size_t len,
+						  unsigned int access)
 {
 	if (unlikely(!cache))
 		return hold_slowly(cache, addr, len, access, NULL);
 	if (unlikely(!mrw_has_first_lane()))
 		return hold_in_own_lane(cache, addr, len, access);
 	return_hold_in_lane(&cache->lanes.lane[1]);
+}
+
+MRW_HOT_PATH struct mrw_hold mrw_get_handle(struct mrw_cache *cache, void *addr, size_t len,
+					    unsigned int access)
+{
+	return get_hold(cache, addr, len, access);
 }
 
 MRW_HOT_PATH int mrw_get(struct mrw_cache *cache, void *addr, size_t len, unsigned int access,
@@ -152,7 +157,7 @@ MRW_HOT_PATH int mrw_get(struct mrw_cache *cache, void *addr, size_t len, unsign
 
 	if (unlikely(!region))
 		return mrw_fail_null();
-	hold = mrw_get_handle(cache, addr, len, access);
+	hold = get_hold(cache, addr, len, access);
 	if (unlikely(!hold.region))
 		return -errno;
 	*region = hold.region;
