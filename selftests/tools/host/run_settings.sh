@@ -59,15 +59,20 @@ remote=(--allow-run-as-root --oversubscribe --mca plm_rsh_agent "$work/agent" --
 show=(-n 1 sh -c 'echo $LD_PRELOAD $MRWATCH_REPORT $THEIRS')
 around=(mrwatch run --report -- mpirun.openmpi "${remote[@]}")
 
-check control_the_launcher_drops_it ends 0 '' mrwatch run --report -- env mpirun.openmpi "${remote[@]}" "${show[@]}"
-check it_reaches_another_node ends 0 "$PRELOAD 1" "${around[@]}" "${show[@]}"
-check beside_x ends 0 "$PRELOAD 1 theirs" "${around[@]}" -x THEIRS "${show[@]}"
-check for_each_program ends 0 "$PRELOAD 1"$'\n'"$PRELOAD 1" "${around[@]}" "${show[@]}" : -H other.invalid "${show[@]}"
-check beside_a_list_in_the_arguments ends 0 "$PRELOAD 1 theirs" "${around[@]}" --mca mca_base_env_list THEIRS "${show[@]}"
-check beside_a_list_in_the_environment ends 0 "$PRELOAD 1 a:b" \
+# launches TEXT COMMAND...: the summary of --report follows the text, and a shell has no figures for it.
+launches() {
+	ends 0 "$1"$'\n''mrwatch: no rank on this node left any figures' "${@:2}"
+}
+
+check control_the_launcher_drops_it launches '' mrwatch run --report -- env mpirun.openmpi "${remote[@]}" "${show[@]}"
+check it_reaches_another_node launches "$PRELOAD 1" "${around[@]}" "${show[@]}"
+check beside_x launches "$PRELOAD 1 theirs" "${around[@]}" -x THEIRS "${show[@]}"
+check for_each_program launches "$PRELOAD 1"$'\n'"$PRELOAD 1" "${around[@]}" "${show[@]}" : -H other.invalid "${show[@]}"
+check beside_a_list_in_the_arguments launches "$PRELOAD 1 theirs" "${around[@]}" --mca mca_base_env_list THEIRS "${show[@]}"
+check beside_a_list_in_the_environment launches "$PRELOAD 1 a:b" \
 	env OMPI_MCA_mca_base_env_list=THEIRS=a:b "${around[@]}" "${show[@]}"
 echo '-x THEIRS' >tuned
-check beside_a_tuning_file ends 0 "$PRELOAD 1 theirs" "${around[@]}" --tune tuned "${show[@]}"
+check beside_a_tuning_file launches "$PRELOAD 1 theirs" "${around[@]}" --tune tuned "${show[@]}"
 printf 'mca_base_env_list_delimiter = +\nmca_base_env_list = THEIRS+HOME\n' >.openmpi/mca-params.conf
-check beside_a_list_in_a_file ends 0 "$PRELOAD 1 theirs" "${around[@]}" "${show[@]}"
+check beside_a_list_in_a_file launches "$PRELOAD 1 theirs" "${around[@]}" "${show[@]}"
 finish
