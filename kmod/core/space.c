@@ -71,7 +71,7 @@ static struct mmu_notifier *get_notifier(void)
 	sigprocmask(SIG_BLOCK, &blocked, &saved);
 	notifier = mmu_notifier_get(&space_ops, current->mm);
 	sigprocmask(SIG_SETMASK, &saved, NULL);
-	return notifier == ERR_PTR(-EINTR) ? ERR_PTR(-ERESTARTNOINTR) : notifier;
+	return notifier == ERR_PTR(-EINTR) ? ERR_PTR(restart_syscall()) : notifier;
 }
 
 /*
