@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* The mrwatch command: runs the subcommand that its first argument names. */
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* mrwatch audit: preload the audit, and become the command. */
+/*
+ * mrwatch audit: puts the audit library in LD_PRELOAD, passes the options to it in variables, and
+ * executes the user's command. The checking itself is in adapters/audit.
+ */
 #include <errno.h>
 #include <getopt.h>
 #include <stdio.h>
@@ -28,7 +31,10 @@ static const char help[] =
 	"\n"
 	"A process that used a stale key exits with 99. Otherwise as for 'mrwatch run'.\n";
 
-/* Every rank may try to make it. Its name must hold whatever folder the program changes to. */
+/*
+ * Create the folder for --json, and put its absolute path in @folder, since the program may change
+ * its working directory. Every rank runs this, so the folder may exist already.
+ */
 static bool prepare_folder(const char *name, char folder[PATH_MAX])
 {
 	char inside[PATH_MAX + 2];

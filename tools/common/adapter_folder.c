@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Finds the folder that holds the preload and the audit library. */
 #include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -6,7 +7,7 @@
 
 #include "common/adapter_folder.h"
 
-/* Relative to the command, so that a build tree or a moved installation works too. */
+/* The search is relative to the executable, so it works in a build tree or a moved installation. */
 bool locate_adapter_folder(const char *file, char folder[PATH_MAX])
 {
 	const char *chosen = getenv("MRWATCH_ADAPTER_DIR");

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Prepares the environment for "mrwatch run" and "mrwatch audit", and executes the command. */
 #include <err.h>
 #include <errno.h>
 #include <stdio.h>
@@ -13,7 +14,7 @@
 #include "common/launch.h"
 #include "common/open_mpi.h"
 
-/* As the shells have them. */
+/* A shell exits with the same statuses in these two cases. */
 #define EXIT_CANNOT_EXECUTE 126
 #define EXIT_NOT_FOUND 127
 
@@ -35,7 +36,10 @@ bool launch_preloads(struct launch *launch, const char *file)
 			launch->tool, file);
 		return false;
 	}
-	/* Allocators want to be preloaded first, and the last of ASan's options wins. */
+	/*
+	 * Our library goes last in LD_PRELOAD, because a preloaded allocator needs to be first. Our
+	 * option goes first in ASAN_OPTIONS, where the last wins, so the user can override it.
+	 */
 	launch->variables[launch->count++] =
 		(struct variable){ "LD_PRELOAD", launch->preload, LAST_IN_LIST };
 	launch->variables[launch->count++] =
@@ -73,7 +77,10 @@ void launch_export(const struct launch *launch)
 		export(launch->variables[i].name, value_of_variable(&launch->variables[i]));
 }
 
-/* Apptainer passes LD_PRELOAD on, and its container must have the file under the same name. */
+/*
+ * If @command starts an Apptainer container, have it bind-mount the preload. Apptainer passes
+ * LD_PRELOAD into the container, so the file must exist there under the same path.
+ */
 static void bind_into_container(const char *command, const char *preload)
 {
 	const char *name = getenv("SINGULARITY_BIND") && !getenv("APPTAINER_BIND") ?

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Setting up a preload, and becoming the command that it is for. */
+/* Collecting the variables that preload one of our libraries, and executing a command with them. */
 #ifndef TOOLS_LAUNCH_H
 #define TOOLS_LAUNCH_H
 
@@ -10,6 +10,7 @@
 
 #define MAX_VARIABLES 8
 
+/* A variable to set. @text replaces its value, or joins the list that it holds, as @place says. */
 struct variable {
 	const char *name;
 	const char *text;
@@ -27,18 +28,18 @@ struct launch {
 	struct variable variables[MAX_VARIABLES];
 };
 
-/* False, after a message, if the library @file cannot be preloaded. */
+/* Add the variables that preload @file. Prints why and returns false if it cannot be preloaded. */
 bool launch_preloads(struct launch *launch, const char *file);
 
-/* Nothing if @text is NULL. */
+/* Add the variable @name with the value @text. Does nothing if @text is NULL. */
 void launch_sets(struct launch *launch, const char *name, const char *text);
 
-/* What it is to be, given what it is now. */
+/* Returns the variable's new value, merged with its present one. The caller frees it. */
 char *value_of_variable(const struct variable *variable);
 
 void launch_export(const struct launch *launch);
 
-/* After launch_export(). It returns only with the exit status for a failure. */
+/* Execute @argv. Call launch_export() first. Returns only on failure, with an exit status. */
 int launch_command(const struct launch *launch, char **argv);
 
 #endif /* TOOLS_LAUNCH_H */

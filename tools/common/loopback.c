@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Creates and connects a pair of queue pairs on one port, and moves bytes between them. */
 #include <errno.h>
 #include <netinet/in.h>
 #include <sched.h>
@@ -7,9 +8,9 @@
 
 #include "loopback.h"
 
-/* About four seconds: an emulated machine under load must not look like a lost packet. */
+/* This encodes about four seconds, so that a slow emulated machine is not taken for packet loss. */
 #define ACK_TIMEOUT 20
-/* Nothing tells the sender of a lost datagram. */
+/* A lost datagram produces no error, so loopback_send() gives up after this long. */
 #define SEND_TIMEOUT_SECONDS 10
 #define DATAGRAM_KEY 0x6d7277
 
@@ -64,7 +65,10 @@ int loopback_close_pd(struct ibv_pd *pd)
 	return -err;
 }
 
-/* RoCE and EFA address by GID. That of an IPv4 address is the most likely to have a route. */
+/*
+ * Choose the GID by which a RoCE or EFA port addresses itself. One that stands for an IPv4 address
+ * is preferred, because it is the most likely to have a route.
+ */
 static int find_gid(struct ibv_context *context, int gids, struct ibv_ah_attr *path)
 {
 	for (int i = 0; i < gids; i++) {
@@ -234,13 +238,13 @@ int loopback_transfer(struct loopback *loop, enum ibv_wr_opcode opcode, const vo
 		err = loop->qp ? -ibv_post_send(loop->qp, &request, &refused) : -EIO;
 	if (err)
 		return err;
-	/* Soft-RoCE needs a CPU to do the work. */
+	/* Yield while waiting, because soft-RoCE needs a CPU to carry out the transfer. */
 	while (!(count = ibv_poll_cq(loop->cq, 1, &completion)))
 		sched_yield();
 	if (count > 0 && completion.status == IBV_WC_SUCCESS)
 		return 0;
 
-	/* An error ends a queue pair. The next transfer makes another. */
+	/* A queue pair is unusable after an error. Close it; the next transfer opens a new one. */
 	loopback_close(loop);
 	if (count > 0 && completion.status == IBV_WC_REM_ACCESS_ERR)
 		return -EACCES;

@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: MIT
 /*
- * Open MPI 4 takes variables by -x or in the parameter mca_base_env_list, and refuses to have
- * both. So where there is a list, ours join it, and else they come by -x.
+ * Makes Open MPI's launcher pass our variables to the ranks on other nodes.
+ *
+ * Open MPI 4 accepts the names of such variables in -x options or in the parameter
+ * mca_base_env_list, and refuses a job that uses both. So if the site or the user has set that
+ * parameter, we add our names to it. Otherwise we add -x options.
  */
 #include <err.h>
 #include <stdio.h>
@@ -56,7 +59,7 @@ static int collect_names(char **names)
 	return count;
 }
 
-/* It puts quotes around a value with a colon. */
+/* Copy a value from ompi_info's output, without the quotes that it adds if there is a colon. */
 static char *unquote(const char *value)
 {
 	size_t len = strcspn(value, "\n");
@@ -66,7 +69,7 @@ static char *unquote(const char *value)
 	return strndup(value + quoted, len - (quoted ? 2 : 0));
 }
 
-/* A list may come from any of several files, or from the environment. ompi_info knows. */
+/* Ask ompi_info for the list, which may be set in the environment or in any of several files. */
 static void ask_for_list(const char *ompi_info, struct list *list)
 {
 	FILE *output = read_from_program((char *[]){ (char *)ompi_info, "--parsable", "--level",
@@ -111,7 +114,10 @@ static void join_list(struct list *list, char **names, int count)
 		checked(NULL);
 }
 
-/* Each of the programs that colons divide has options of its own. */
+/*
+ * Return @argv with "-x NAME" added for each name. In "mpirun a : b" each program has its own
+ * options, so they are added again after every colon.
+ */
 static char **with_options(char **argv, char **names, int count)
 {
 	size_t words = 0, programs = 1;
@@ -133,7 +139,7 @@ static char **with_options(char **argv, char **names, int count)
 char **forward_through_open_mpi(char **argv)
 {
 	char path[PATH_MAX], launcher[PATH_MAX + NAME_MAX];
-	/* What these point to may end up among the arguments. */
+	/* Static, because the arguments that we return may point to these strings. */
 	static char *names[MAX_NAMES];
 	static struct list list = { .separator = ";" };
 	int count;
@@ -141,7 +147,7 @@ char **forward_through_open_mpi(char **argv)
 	if (!find_program(*argv, path) || !realpath(path, launcher) ||
 	    !mrw_is_one_of(basename(launcher), "orterun mpirun prterun"))
 		return argv;
-	/* Other MPIs have an mpirun too. */
+	/* Other MPIs also have an mpirun. Open MPI's has ompi_info in the same folder. */
 	strcpy(strrchr(launcher, '/'), "/ompi_info");
 	if (access(launcher, X_OK))
 		return argv;

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Looks a program up in PATH, and runs a program to capture its output. */
 #include <fcntl.h>
 #include <spawn.h>
 #include <stdlib.h>

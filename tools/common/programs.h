@@ -7,10 +7,10 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-/* The file that execvp() would run. */
+/* Set @path to the file that execvp() would run for @command. Returns false if PATH has none. */
 bool find_program(const char *command, char path[PATH_MAX]);
 
-/* Runs it to its end, and returns a file with its standard output, or NULL. */
+/* Run @argv and wait for it to exit. Returns a file that holds its standard output, or NULL. */
 FILE *read_from_program(char *const *argv);
 
 #endif /* TOOLS_PROGRAMS_H */

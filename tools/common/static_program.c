@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Recognises a statically linked verbs program by reading its ELF file. */
 #include <fcntl.h>
 #include <limits.h>
 #include <link.h>
@@ -10,7 +11,7 @@
 #include "common/programs.h"
 #include "common/static_program.h"
 
-/* The sysfs class in which libibverbs looks for devices. */
+/* Every copy of libibverbs contains this string: the sysfs class in which it looks for devices. */
 #define FINGERPRINT "infiniband_verbs"
 #define OPEN_FLAGS (O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY)
 

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Helpers that the subcommands share: growing arrays, safe strings and option errors. */
 #include <getopt.h>
 #include <glob.h>
 #include <limits.h>
@@ -18,7 +19,9 @@ static void __attribute__((noreturn)) out_of_memory(void)
 
 void *grow(void *array, size_t count, size_t size)
 {
-	/* The array is full whenever its count is a power of two. */
+	/*
+	 * The capacity doubles each time, so the array is full when @count is 0 or a power of two.
+	 */
 	if (!(count & (count - 1)))
 		array = reallocarray(array, count ? 2 * count : 1, size);
 	if (!array)

@@ -15,7 +15,7 @@
 #define append(array, count) ((array) = grow(array, count, sizeof(*(array))), &(array)[(count)++])
 void *grow(void *array, size_t count, size_t size);
 
-/* A new string that is safe to show on a terminal. */
+/* Format a new string, with control characters and invalid UTF-8 replaced by '?'. */
 char *plain_text(const char *fmt, ...) __attribute__((format(printf, 1, 2)));
 char *plain_text_v(const char *fmt, va_list args) __attribute__((format(printf, 1, 0)));
 

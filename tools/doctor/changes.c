@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* The mapping changes that "mrwatch doctor --verify" makes to a cached buffer. */
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -51,7 +52,7 @@ static bool unmap_and_map(const struct buffer *buffer)
 	return !munmap(buffer->addr, buffer->len) && map_fresh(buffer->addr, buffer->len);
 }
 
-/* By a raw system call, which no hook in libc sees. */
+/* This uses a raw system call, which a hook in libc would not see. */
 static bool unmap_one_page(const struct buffer *buffer)
 {
 	size_t page = getpagesize();
@@ -110,7 +111,7 @@ static bool punch_hole_from_child(const struct buffer *buffer)
 	return !errno;
 }
 
-/* The write comes while the child still lives, so that it would copy a shared page. */
+/* Write to the buffer while the child is alive, so that any page still shared with it is copied. */
 static bool fork_and_write(const struct buffer *buffer)
 {
 	int written[2];

@@ -15,14 +15,17 @@ struct buffer {
 struct change {
 	const char *name;
 	bool shared;
-	/* Leaves the buffer mapped and writable, at the same address. False, with errno, if not. */
+	/*
+	 * Make the change, leaving the buffer mapped and writable at the same address. Returns
+	 * false and sets errno on failure.
+	 */
 	bool (*make)(const struct buffer *buffer);
 };
 
 /* Ends with an entry that has no name. */
 extern const struct change changes[];
 
-/* False, with errno. */
+/* Map a buffer and fill it. Returns false and sets errno on failure. */
 bool buffer_map(struct buffer *buffer, bool shared);
 void buffer_unmap(const struct buffer *buffer);
 

@@ -78,7 +78,7 @@ static void check_bar(struct report *report, const struct mrw_gpu *gpu)
 	report_number(report, "bytes", gpu->bar_bytes);
 }
 
-/* True if it has something to say. */
+/* Returns true if it added a finding. */
 static bool check_iommu(struct report *report, const struct mrw_gpu *gpu)
 {
 	char path[PATH_MAX], type[16];
@@ -96,7 +96,10 @@ static bool check_iommu(struct report *report, const struct mrw_gpu *gpu)
 	return true;
 }
 
-/* Whether Access Control Services send a bridge's peer traffic up. Only root can read so far. */
+/*
+ * Whether Access Control Services (ACS) make @bridge send peer-to-peer traffic up to the CPU. Only
+ * root can read that part of the configuration space, so for other users this is false.
+ */
 static bool redirects(const char *bridge)
 {
 	uint32_t config[PCI_CONFIG_WORDS] = { 0 };
@@ -108,7 +111,7 @@ static bool redirects(const char *bridge)
 	free(path);
 	if (fd >= 0)
 		close(fd);
-	/* The count ends a list that leads in a circle. */
+	/* The loop is bounded in case the device's list of capabilities is circular. */
 	for (int i = 0; readable && at && at + 1 < PCI_CONFIG_WORDS && i < PCI_CONFIG_WORDS; i++) {
 		uint32_t header = le32toh(config[at]), control = le32toh(config[at + 1]) >> 16;
 
@@ -130,7 +133,10 @@ static bool go_to_bridge(char *path)
 	return !mrw_after_key(basename(path), "pci");
 }
 
-/* A root port leads to the CPU anyway, so only the ports of a switch below it matter. */
+/*
+ * Look for ACS on the bridges above the GPU. The root port is skipped, because traffic that gets
+ * there goes through the CPU anyway.
+ */
 static void check_switches(struct report *report, const struct mrw_gpu *gpu)
 {
 	char path[PATH_MAX], port[PATH_MAX], above[PATH_MAX];

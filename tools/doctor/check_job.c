@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* What an MPI job needs besides an RDMA device: the preload, and places for its files. */
+/* Checks what an MPI job needs besides an RDMA device: the preload, and folders for its files. */
 #include <errno.h>
 #include <libgen.h>
 #include <sched.h>
@@ -68,7 +68,7 @@ static uint64_t free_bytes(const char *folder)
 {
 	struct statvfs space;
 
-	/* A file system without a size counts no blocks. */
+	/* A file system with no size limit reports a total of 0 blocks. */
 	if (statvfs(folder, &space) || !space.f_blocks)
 		return MRW_UNLIMITED;
 	return (uint64_t)space.f_bavail * space.f_frsize;
@@ -110,7 +110,10 @@ static void check_shared_memory(struct report *report)
 	report_number(report, "free", room);
 }
 
-/* Open MPI keeps a folder for each job under $TMPDIR, and makes the missing parents. */
+/*
+ * Open MPI creates a folder for each job under $TMPDIR, along with any missing parents. So it is
+ * the nearest existing ancestor that must be writable.
+ */
 static void check_temporary_folder(struct report *report)
 {
 	const char *chosen = getenv("TMPDIR"), *folder = chosen && *chosen ? chosen : "/tmp";

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* The limits of the process under examination. */
+/*
+ * Checks the limits that can make a registration fail in the examined process: locked memory (with
+ * limits.conf and CAP_IPC_LOCK), memory, the number of mappings and the RDMA cgroup.
+ */
 #include <inttypes.h>
 #include <linux/capability.h>
 #include <stdio.h>
@@ -15,7 +18,7 @@
 #include "doctor.h"
 
 #define IPC_LOCK (1ULL << CAP_IPC_LOCK)
-/* The kernel's default. The buffers with which libfabric's rxm starts do not fit in it. */
+/* This is the kernel's default limit. libfabric's rxm provider needs more just to start. */
 #define TOO_LOW_FOR_SOME_STACKS (8ULL << 20)
 /* Each rank needs a protection domain, queues, and a region for each of its buffer pools. */
 #define FEW_RDMA_OBJECTS 32
@@ -27,7 +30,7 @@ static bool fits(const struct mrw_process *process, uint64_t limit, uint64_t nee
 	return process->pinned <= limit && mrw_pinned_size(0, need) <= limit - process->pinned;
 }
 
-/* Each device pins a buffer for itself, and each time it counts against the limit in full. */
+/* The locked memory that --need takes. A buffer counts in full once for each device. */
 static uint64_t total_need(const struct doctor *doctor)
 {
 	uint64_t total;
@@ -44,7 +47,7 @@ static enum status judge(const struct doctor *doctor, uint64_t limit)
 		return STATUS_OK;
 	if (!fits(doctor->chain, limit, total_need(doctor) ?: DEFAULT_NEED))
 		return STATUS_FAIL;
-	/* A cache's default budget is a quarter of the memory, unless the limit is lower. */
+	/* Warn if the limit would shrink a cache's default budget, a quarter of the memory. */
 	return !doctor->need && limit < doctor->usable_memory / 4 ? STATUS_WARN : STATUS_OK;
 }
 
@@ -96,7 +99,10 @@ static enum status check_memlock(struct doctor *doctor)
 	return status;
 }
 
-/* An ordinary process has every capability in its bounding set. A container's is cut down. */
+/*
+ * Whether someone has reduced the process's bounding set, as a container runtime does. An ordinary
+ * process has every capability in that set.
+ */
 static bool bounding_set_was_chosen(const struct mrw_process *process)
 {
 	uint64_t last;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* /dev/mrwatch and /dev/kdreg2, as this user finds them. */
+/* Checks that this user can open /dev/mrwatch and /dev/kdreg2, and that the module works. */
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
@@ -99,7 +99,10 @@ static void report_fallback(struct report *report)
 		   "they do without mrwatch");
 }
 
-/* 1 if a watch ends when its page is replaced, 0 if not, or -errno. */
+/*
+ * Watch a page and then replace it. Returns 1 if the watch is no longer valid, 0 if the module
+ * missed the change, or -errno.
+ */
 static int notices_change(struct mrw_monitor *monitor)
 {
 	const int prot = PROT_READ | PROT_WRITE, flags = MAP_PRIVATE | MAP_ANONYMOUS;
@@ -163,7 +166,7 @@ static bool query_device(struct doctor *doctor, struct mrwatch_query *query)
 	return query->abi_version == MRWATCH_ABI_VERSION;
 }
 
-/* A module that is older than these parameters has neither, and then nothing is said. */
+/* Report max_user_bytes and direct_walk. An older module lacks them, which is no fault. */
 static void check_parameters(struct report *report)
 {
 	uint64_t user_bytes;

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* Why the module is not loaded, or not the installed one, judged from its file. Nothing is loaded to find out. */
+/*
+ * Examines the module's file under /lib/modules, to explain why the module is not loaded or to
+ * notice that the loaded one differs from it. It never tries to load the module.
+ */
 #include <glob.h>
 #include <limits.h>
 #include <stdio.h>
@@ -19,7 +22,7 @@
 
 struct module_file {
 	char path[PATH_MAX];
-	bool indexed; /* modprobe knows it */
+	bool indexed; /* modules.dep lists it, so modprobe can find it */
 	bool inspected; /* modinfo has filled in the rest */
 	bool is_signed;
 	bool is_supported; /* by SUSE or a partner of theirs */
@@ -53,7 +56,7 @@ static bool find_in_index(const char *release, struct module_file *file)
 	return file->indexed && !access(file->path, F_OK);
 }
 
-/* Where DKMS and "make modules_install" put it. @release may be "*". */
+/* Look where DKMS and "make modules_install" put the module. @release may be "*". */
 static bool find_on_disk(const char *release, struct module_file *file)
 {
 	glob_t found;
@@ -68,7 +71,10 @@ static bool find_on_disk(const char *release, struct module_file *file)
 	return true;
 }
 
-/* modinfo knows every compression and the format of signatures. It is seldom on a user's PATH. */
+/*
+ * We use modinfo because it understands every compression and signature format. /sbin is tried
+ * first, since it is seldom in a user's PATH.
+ */
 static FILE *run_modinfo(char *path)
 {
 	char program[PATH_MAX];
@@ -116,7 +122,10 @@ static bool signatures_enforced(void)
 	return mrw_read_field(LOCKDOWN, "", value, sizeof(value)) && !strstr(value, "[none]");
 }
 
-/* Keys are matched by name only: /proc/keys does not show the serial number that a signature refers to. */
+/*
+ * Whether the kernel has a key named @signer. Only the name can be compared, because /proc/keys
+ * does not show the serial number that a signature refers to.
+ */
 static enum trust trust_in(const char *signer)
 {
 	enum trust trust = KEYS_HIDDEN;
@@ -254,7 +263,10 @@ void check_module_file(struct doctor *doctor)
 	fix_by_building(doctor);
 }
 
-/* A container, or a node that loads it by insmod, has no file to compare. */
+/*
+ * Warn if the loaded module is not the installed one. Nothing is reported if there is no file to
+ * compare, as in a container or on a node that uses insmod.
+ */
 void check_module_is_current(struct doctor *doctor, const char *version)
 {
 	struct report *report = &doctor->report;

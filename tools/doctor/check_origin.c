@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The origin of a low limit, and the full fix for each kind of origin. */
+/* Reports which process or setting a low locked-memory limit came from, and how to raise it. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -97,7 +97,9 @@ static void add_fix(struct doctor *doctor, const struct mrw_origin *origin)
 
 	switch (origin->kind) {
 	case MRW_ORIGIN_BATCH_DAEMON:
-		/* The daemon's limit and that of limits.conf are both low. Either may be in force. */
+		/*
+		 * limits.conf may give the same low limit as the daemon. Then both must be raised.
+		 */
 		if (line_for_batch_job(doctor, origin))
 			report_fix(report, "%s gives the same limit: change it to 'unlimited' too.",
 				   line_for_batch_job(doctor, origin));
@@ -161,7 +163,10 @@ static void add_fix(struct doctor *doctor, const struct mrw_origin *origin)
 	}
 }
 
-/* As after "prlimit --memlock=8M mrwatch doctor": no process is left that has the limit too. */
+/*
+ * Report a limit that was set as this command started, as by "prlimit --memlock=8M mrwatch doctor".
+ * No ancestor has that limit, so the parent is named as the one that set it.
+ */
 static void report_launch(struct doctor *doctor, enum status status, struct mrw_origin *origin)
 {
 	const struct mrw_process *parent = &doctor->chain[1];

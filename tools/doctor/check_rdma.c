@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The verbs devices, their ports, and the connection manager. */
+/* Checks the verbs devices, their ports and the connection manager, and runs the trials on each. */
 #include <errno.h>
 #include <fcntl.h>
 #include <netinet/in.h>
@@ -78,7 +78,10 @@ static const char *link_name(struct ibv_context *context, const struct ibv_port_
 	return context->device->transport_type == IBV_TRANSPORT_IB ? "InfiniBand" : "other";
 }
 
-/* A RoCE port has a GID for each address of its interface, and always a link-local one. */
+/*
+ * Whether this is a RoCE port without an IP address. Such a port has one GID for each address of
+ * its interface. A link-local GID is always there, and so does not count.
+ */
 static bool lacks_address(struct ibv_context *context, int number, const struct ibv_port_attr *port)
 {
 	if (context->device->transport_type != IBV_TRANSPORT_IB ||
@@ -97,7 +100,7 @@ static bool lacks_address(struct ibv_context *context, int number, const struct 
 	return true;
 }
 
-/* True if it is active. */
+/* Report the state of one port. Returns true if it is active. */
 static bool check_port(struct report *report, struct ibv_context *context, int number,
 		       int max_regions, struct survey *survey)
 {
@@ -106,7 +109,7 @@ static bool check_port(struct report *report, struct ibv_context *context, int n
 	struct ibv_port_attr port = { 0 };
 	bool up = !ibv_query_port(context, number, &port) && port.state == IBV_PORT_ACTIVE;
 
-	/* Nodes often have a second port without a cable. */
+	/* A port that is down gets only a note: nodes often have a second port without a cable. */
 	report_add(report, up ? STATUS_OK : STATUS_NOTE, "rdma", up ? "active" : "port-down",
 		   "%s port %d is %s (%s); the device holds up to %d regions", name, number,
 		   up ? "active" : ibv_port_state_str(port.state), link_name(context, &port),
@@ -126,7 +129,10 @@ static bool check_port(struct report *report, struct ibv_context *context, int n
 	return true;
 }
 
-/* Without access to the node, libibverbs searches for another and returns that errno. */
+/*
+ * Open @device if the examined process could. Access to the device node is tested first, because
+ * libibverbs would go on to try other paths and return a misleading errno.
+ */
 static struct ibv_context *open_device(const struct doctor *doctor, struct ibv_device *device)
 {
 	errno = view_access(&doctor->view, node_of(device), R_OK | W_OK);

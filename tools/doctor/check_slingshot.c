@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Slingshot's cxi devices. They are no verbs devices, so this looks where libcxi does. */
+/* Checks Slingshot's cxi devices. libibverbs does not list them, so we look where libcxi does. */
 #include <errno.h>
 #include <glob.h>
 #include <limits.h>
@@ -33,7 +33,7 @@ static void check_device(struct doctor *doctor, const char *name, struct survey 
 		return;
 	}
 
-	/* A link whose state cannot be read is not held against the node. */
+	/* If the link's state cannot be read, assume that it is up. */
 	snprintf(path, sizeof(path), USER_DEVICES "%s/device/properties/link", name);
 	up = !mrw_read_field(path, "", link, sizeof(link)) || strcmp(link, "0") != 0;
 	report_add(report, up ? STATUS_OK : STATUS_NOTE, "rdma", up ? "active" : "port-down",

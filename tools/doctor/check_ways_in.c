@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
- * Which ways in are in force: the preload, linking, libfabric's plug-in or a patched stack. For
- * another process, its mappings tell. For the caller, we look where its next job would.
+ * Reports how mrwatch gets into a job: by the preload, linking, libfabric's plug-in or a patched
+ * stack (docs/ways-in.md). With --pid we read the libraries that the process has mapped. Without it
+ * we search the folders from which the caller's next job would load them.
  */
 #include <fcntl.h>
 #include <glob.h>
@@ -18,7 +19,7 @@
 #include "doctor.h"
 
 #define SYSTEM_FOLDERS "/usr/local/lib64:/usr/local/lib:/usr/lib64:/usr/lib/*-linux-gnu"
-/* A patched stack calls this. The names of a library's imports are near the start of its file. */
+/* A patched stack imports this function. Imported names are near the start of a library's file. */
 #define MARK_OF_THE_PATCH "mrw_monitor_open"
 #define BYTES_TO_SEARCH (1 << 20)
 
@@ -27,7 +28,10 @@ static const char *variable(const struct doctor *doctor, const char *name)
 	return view_variable(&doctor->view, name) ?: "";
 }
 
-/* The first file that begins with @name in the @folders, which colons divide. The caller frees it. */
+/*
+ * Returns the first file whose name begins with @name in the colon-separated @folders, or NULL. The
+ * caller frees it.
+ */
 static char *find_in_folders(const char *folders, const char *name)
 {
 	char *found = NULL;
@@ -47,7 +51,10 @@ static char *find_in_folders(const char *folders, const char *name)
 	return found;
 }
 
-/* The caller frees it. NULL if the process has no such library, or its next job would have none. */
+/*
+ * Returns the path of the library @name that the examined process has mapped or, without --pid,
+ * that a job would load. NULL if there is none. The caller frees it.
+ */
 static char *find_library(const struct doctor *doctor, const char *name)
 {
 	pid_t thread = doctor->chain->thread;
@@ -67,7 +74,7 @@ static char *find_library(const struct doctor *doctor, const char *name)
 	return found;
 }
 
-/* @path as the process sees it. It lasts until the next call. */
+/* Returns a path by which we reach the examined process's @path. The next call overwrites it. */
 static const char *in_view(const struct doctor *doctor, const char *path)
 {
 	static char whole[PATH_MAX + MRW_PROC_PATH_SIZE];
@@ -77,7 +84,7 @@ static const char *in_view(const struct doctor *doctor, const char *path)
 	return whole;
 }
 
-/* The file may be a stranger's, so it is read and never loaded. */
+/* The library may belong to another user, so we search its bytes and never load it. */
 static bool is_patched(const char *path)
 {
 	static char head[BYTES_TO_SEARCH];
@@ -143,7 +150,10 @@ static bool check_library(struct doctor *doctor, const char *libfabric)
 	return report->count > findings;
 }
 
-/* The settings that 0.1 printed had these. Without a stack's hooks, its cache is off. */
+/*
+ * Warn of variables that turn a stack's hooks off, which also turns its cache off. A site may have
+ * them in a saved copy of what "mrwatch run --print-env" printed in release 0.1.
+ */
 static void check_hooks_are_on(struct doctor *doctor)
 {
 	static const char *const settings[][2] = {

@@ -129,8 +129,9 @@ static void check_settings(struct doctor *doctor)
 }
 
 /*
- * Another process chooses its MRWATCH_DEVICE, and root must not open just any path for it. So its
- * path is only looked up in its view, and the trial is made on the module's usual node.
+ * Check the module on behalf of the examined process. With --pid, MRWATCH_DEVICE comes from that
+ * process, and root must not open a path that another user chose. So we only test whether the
+ * process has access to its path, and run the trial on /dev/mrwatch.
  */
 static void check_module_in_view(struct doctor *doctor)
 {
@@ -180,7 +181,7 @@ static void print_json(const struct doctor *doctor)
 	json_close('}');
 }
 
-/* Without a pid, so that nodes with the same fault print the same text after their names. */
+/* The line has no pid in it, so nodes with the same fault differ only in their host names. */
 static void print_brief(const struct doctor *doctor)
 {
 	printf("%s: %s; limit %s", doctor->node.nodename,

@@ -11,7 +11,7 @@
 #include "report.h"
 #include "view.h"
 
-/* Stands in for --need. Under a lower limit not even a job's queues fit. */
+/* The room that is required without --need. Under a lower limit not even a job's queues fit. */
 #define DEFAULT_NEED (1ULL << 20)
 
 struct doctor {
@@ -28,13 +28,13 @@ struct doctor {
 	/* From check_settings(). */
 	struct mrw_settings settings;
 	/* From check_limits(). */
-	unsigned int devices; /* on each of which --need is registered; at least 1 */
+	unsigned int devices; /* how many devices --need must fit on; at least 1 */
 	bool exempt;
 	uint64_t usable_memory;
-	struct mrw_process origin; /* of a limit that is too low; else its pid is 0 */
+	struct mrw_process origin; /* where a limit that is too low came from; else pid is 0 */
 };
 
-/* What the node's RDMA devices have between them. */
+/* Totals over all of the node's RDMA devices. */
 struct survey {
 	unsigned int devices;
 	unsigned int unopened; /* devices whose ports could not be seen */
@@ -55,9 +55,9 @@ void check_limits(struct doctor *doctor);
 void check_origin(struct doctor *doctor, enum status status, bool soft_only);
 void check_job(struct doctor *doctor);
 void check_ways_in(struct doctor *doctor);
-/* Must come last: its trials take on the limit and the capability of the process. */
+/* Call this last. It changes our own limit and capability to match the examined process. */
 void check_rdma(struct doctor *doctor);
-/* The verbs devices that the process can open, and that have an active port. */
+/* Count the verbs devices that the process can open and that have an active port. */
 unsigned int count_active_devices(const struct doctor *doctor);
 void check_slingshot(struct doctor *doctor, struct survey *survey);
 void check_gpus(struct report *report, const struct survey *survey);

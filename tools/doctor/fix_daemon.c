@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: MIT
 /*
- * The fix for a low limit that a daemon passes on, as commands that root can paste.
+ * Writes the fix for a low limit that a daemon passes on, as commands that root can paste.
  *
- * Restarting a batch daemon can kill its jobs, so its fix has no restart. One part raises the limit
- * for the daemon's next start, and prlimit raises that of the daemon that runs now.
+ * Restarting a batch daemon can kill its jobs, so the fix for one avoids a restart. It has two
+ * parts: a change of configuration for the daemon's next start, and a prlimit command for the
+ * daemon that is running now.
  */
 #include <glob.h>
 #include <stdlib.h>
@@ -16,7 +17,10 @@
 /* A service also gets the drop-ins of its template, of its name's prefixes, and of "service.d". */
 #define ALL_DROP_INS "/{etc,run,lib,usr/lib,usr/local/lib}/systemd/*/*service.d/*.conf"
 
-/* systemd reads drop-ins in the order of their names, whatever their folders, and the last wins. */
+/*
+ * Choose a name for our drop-in that sorts after every other on the node. systemd applies drop-ins
+ * in order of name, whatever their folders, and the last setting wins.
+ */
 static char *name_of_last_drop_in(void)
 {
 	char *name = plain_text(DROP_IN);

@@ -6,7 +6,7 @@
 #include "diagnosis/origin.h"
 #include "report.h"
 
-/* Both add to the latest finding. */
+/* Both functions add their fix to the latest finding in @report. */
 void fix_daemon(struct report *report, const struct mrw_origin *origin);
 void fix_batch_daemon(struct report *report, const struct mrw_origin *origin);
 

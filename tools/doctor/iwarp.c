@@ -32,7 +32,7 @@ struct command {
 	char request[sizeof(struct rdma_ucm_accept)]; /* the longest that we send */
 };
 
-/* A request that has a response holds its address itself, and the header has only its size. */
+/* The kernel writes any response to an address in the request. The header gives only its size. */
 #define send_command(fd, name, request, response_size) \
 	write_command(fd, RDMA_USER_CM_CMD_##name, &(request), sizeof(request), response_size)
 
@@ -73,7 +73,10 @@ static int create_id(int fd, uint32_t *id)
 	return err;
 }
 
-/* Listen on a free port of @address, if it is the device's. @bound receives both. */
+/*
+ * Listen on a free port at @address, if that address belongs to @device. @bound receives the
+ * address and the port.
+ */
 static int listen_at(int fd, struct ibv_device *device, const struct sockaddr *address,
 		     struct sockaddr_in6 *bound)
 {
@@ -145,12 +148,12 @@ static int shake_hands(int fd, uint32_t id, const struct loopback *loop)
 	err = send_command(fd, CONNECT, connect, 0) ?: await_event(fd, CONNECT_REQUEST, &event);
 	if (err)
 		return err;
-	/* Other nodes can reach the port too, and must not be given our memory. */
+	/* Another node could connect to the port too. Accept only the request with our secret. */
 	if (memcmp(event.param.conn.private_data, secret, secret_len) != 0)
 		return -ECONNREFUSED;
 	accept.id = event.id;
 	err = send_command(fd, ACCEPT, accept, 0);
-	/* One event comes for each end. */
+	/* Each end of the connection gets its own ESTABLISHED event. */
 	err = err ?: await_event(fd, ESTABLISHED, &event);
 	return err ?: await_event(fd, ESTABLISHED, &event);
 }

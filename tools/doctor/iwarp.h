@@ -8,8 +8,9 @@
 #define CONNECTION_MANAGER "/dev/infiniband/rdma_cm"
 
 /*
- * In place of loopback_connect(). Returns -errno, or a descriptor that holds the connection: close
- * it before the loopback. Only @loop->qp may send first.
+ * Use this instead of loopback_connect() on iWARP. Returns -errno, or a descriptor that keeps the
+ * connection open, which the caller closes before the loopback. The first message must be sent by
+ * @loop->qp.
  */
 int iwarp_connect(struct loopback *loop);
 

@@ -75,7 +75,7 @@ static bool in_group(const struct reader *reader, unsigned long gid)
 	return false;
 }
 
-/* "MIN:MAX", "MIN:", or ":ID" for one alone. */
+/* Parse a range of ids: "MIN:MAX", "MIN:", or ":ID" for a single id. @text must have a colon. */
 static bool parse_range(const char *text, unsigned long *min, unsigned long *max)
 {
 	const char *second = strchr(text, ':') + 1;
@@ -170,7 +170,7 @@ static void check_range(const struct reader *reader, const char *domain)
 			 domain);
 }
 
-/* For a line that does not apply to this user: could it apply to anybody? */
+/* Complain if the first field of a line, which does not match this user, can match nobody. */
 static void check_domain(const struct reader *reader, const char *domain)
 {
 	if (mrw_after_key(domain, BYTE_ORDER_MARK))
@@ -215,7 +215,7 @@ static void apply_memlock(const struct reader *reader, char **fields, bool carri
 		set_limit(reader, &reader->conf->hard, rank, bytes);
 }
 
-/* pam_limits' only other item with any of these in its name is "locks". */
+/* Whether @item looks like a misspelling of "memlock". "locks" is a real item, so it does not. */
 static bool resembles_memlock(const char *item)
 {
 	return !mrw_is_one_of(item, "locks") &&
@@ -223,8 +223,9 @@ static bool resembles_memlock(const char *item)
 }
 
 /*
- * Appending to a file that lacks its last newline glues the rule to a comment. In one that was
- * commented out on purpose, no word runs into the domain, and "End of file" does not precede it.
+ * Whether a comment has a memlock rule stuck to its end. That happens when someone appends to a
+ * file that lacks its final newline. We tell it from a rule that was commented out on purpose by
+ * two signs: a word runs straight into the rule's first field, or "End of file" comes before it.
  */
 static bool hides_glued_rule(const char *comment)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What pam_limits gives a user as memlock at a login. */
+/* Working out which locked-memory limit pam_limits would give a user at a login. */
 #ifndef TOOLS_LIMITS_CONF_H
 #define TOOLS_LIMITS_CONF_H
 
@@ -8,7 +8,7 @@
 #include <sys/types.h>
 #include <time.h>
 
-/* How specific a line's first field is. It overrides earlier lines of the same or a lower rank. */
+/* How specific a line's first field is. A line overrides earlier ones of the same or lower rank. */
 enum domain_rank {
 	RANK_NONE,
 	RANK_WILDCARD,

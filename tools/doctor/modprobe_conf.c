@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Reads the setting allow_unsupported_modules from modprobe.d, as SUSE's modprobe does. */
 #include <glob.h>
 #include <stdio.h>
 #include <string.h>
@@ -17,7 +18,7 @@ static bool is_hidden(const glob_t *files, size_t index)
 	return false;
 }
 
-/* False if the file does not say. */
+/* Set @refuses from the file at @path. Returns false if the file does not have the setting. */
 static bool read_refusal(const char *path, bool *refuses)
 {
 	struct mrw_lines lines;

@@ -1,11 +1,15 @@
 /* SPDX-License-Identifier: MIT */
+/* Reading modprobe's configuration. */
 #ifndef TOOLS_MODPROBE_CONF_H
 #define TOOLS_MODPROBE_CONF_H
 
 #include <limits.h>
 #include <stdbool.h>
 
-/* Whether SUSE's modprobe is set to refuse modules that SUSE does not support, and where. */
+/*
+ * Whether modprobe refuses modules that SUSE does not support. @file receives the file that says
+ * so.
+ */
 bool modprobe_refuses_unsupported(char file[PATH_MAX]);
 
 #endif /* TOOLS_MODPROBE_CONF_H */

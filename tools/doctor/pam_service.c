@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Searches a service's file in /etc/pam.d, and the files that it includes, for pam_limits. */
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
@@ -8,7 +9,7 @@
 #include "base/text.h"
 #include "pam_service.h"
 
-/* Files may include each other in a circle. */
+/* Bounds the recursion, in case files include each other. */
 #define MAX_PAM_DEPTH 8
 
 static int search_pam_file(const char *name, int depth)

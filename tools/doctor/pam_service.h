@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Reading PAM's configuration, to learn whether limits.conf applies to a service. */
 #ifndef TOOLS_PAM_SERVICE_H
 #define TOOLS_PAM_SERVICE_H
 

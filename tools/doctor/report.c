@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Collects the findings of "mrwatch doctor", and prints them as text, as one line or as JSON. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -110,7 +111,7 @@ const char *status_name(enum status status)
 	return names[status];
 }
 
-/* Only a terminal gets wrapped lines, so that a log can be searched. */
+/* Lines are wrapped only on a terminal. In a log each stays whole, so that grep can find it. */
 static size_t text_width(void)
 {
 	struct winsize size;

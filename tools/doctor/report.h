@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* The findings of "mrwatch doctor". All text is made plain on its way in. */
+/*
+ * The findings of "mrwatch doctor". Text is stored with its control characters replaced, so callers
+ * may pass names and paths that another user chose.
+ */
 #ifndef TOOLS_REPORT_H
 #define TOOLS_REPORT_H
 
@@ -21,7 +24,7 @@ struct report {
 	size_t count;
 };
 
-/* Start a finding. @check and @code are stable names, and static. */
+/* Start a finding. Scripts match on @check and @code. Neither string is copied. */
 void report_add(struct report *report, enum status status, const char *check, const char *code,
 		const char *fmt, ...) REPORT_PRINTF(5);
 
@@ -31,14 +34,14 @@ void report_fix_line(struct report *report, const char *fmt, ...) REPORT_PRINTF(
 void report_number(struct report *report, const char *key, uint64_t value);
 void report_string(struct report *report, const char *key, const char *value);
 
-/* STATUS_OK, STATUS_WARN or STATUS_FAIL. */
+/* The worst status of any finding. A note counts as STATUS_OK. */
 enum status report_verdict(const struct report *report);
 const char *status_name(enum status status);
 
 void report_print_text(const struct report *report);
-/* "; CHECK CODE" for each kind of warning or failure. */
+/* Print "; CHECK CODE" once for each kind of warning or failure. */
 void report_print_brief(const struct report *report);
-/* The member "checks". */
+/* Print the member "checks" of the JSON object that the caller has opened. */
 void report_print_json(const struct report *report);
 
 void report_free(struct report *report);

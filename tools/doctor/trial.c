@@ -16,10 +16,10 @@
 #include "common/loopback.h"
 #include "trial.h"
 
-/* A health check must not take a job's memory, whatever --need says. */
+/* A trial registers at most this much, whatever --need says, to spare running jobs' memory. */
 #define MAX_TRIAL (64ULL << 20)
 
-/* Widest first. EFA devices have remote read and remote write only in some generations. */
+/* The access flags to try, widest first. Only some EFA devices allow remote read or write. */
 static const struct {
 	unsigned int access;
 	const char *lack;
@@ -53,13 +53,16 @@ static size_t trial_size(const struct doctor *doctor)
 	uint64_t size = MIN(doctor->need ?: DEFAULT_NEED, MAX_TRIAL);
 	struct rlimit64 own;
 
-	/* A limit that could not be raised to the process's must not fail the trial. */
+	/* If we could not raise our limit to the examined process's, stay within our own. */
 	if (!getrlimit64(RLIMIT_MEMLOCK, &own) && own.rlim_cur < doctor->chain->soft)
 		size = MIN(size, own.rlim_cur & -(uint64_t)getpagesize());
 	return MAX(MIN(size, doctor->usable_memory / 16), 1);
 }
 
-/* The index of the first grant that works, or -1 with @cause set for the narrowest. */
+/*
+ * Try to register @len bytes with each entry of grants[]. Returns the index of the first that
+ * works, or -1 with @cause saying why the last one failed.
+ */
 static int register_once(struct ibv_pd *pd, size_t len, struct mrw_cause *cause)
 {
 	void *buffer = mmap(NULL, len, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -102,7 +105,7 @@ bool try_registration(struct doctor *doctor, struct ibv_pd *pd, unsigned int *ac
 	return grant >= 0;
 }
 
-/* While the queues that could be made still count against the cgroup. */
+/* Call this before destroying the queues that were created, so the cgroup still counts them. */
 static void fix_queues(struct doctor *doctor)
 {
 	struct mrw_rdma_quota quota;
@@ -145,7 +148,10 @@ bool try_queues(struct doctor *doctor, struct ibv_pd *pd)
 struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova,
 				 int fd, int access) __attribute__((weak));
 
-/* Only a driver that takes dma-bufs gets as far as looking at the descriptor. */
+/*
+ * Try to register descriptor -1 as a dma-buf. A driver that supports dma-bufs fails with EBADF. Any
+ * other fails before it looks at the descriptor.
+ */
 bool takes_dmabuf(struct ibv_pd *pd)
 {
 	return ibv_reg_dmabuf_mr &&

@@ -7,15 +7,18 @@
 
 #include "doctor.h"
 
-/* Take on that process's limit, as far as allowed, and its lack of a capability. For good. */
+/*
+ * Give ourselves the examined process's locked-memory limit, as far as we are allowed to, and drop
+ * CAP_IPC_LOCK unless that process is exempt from the limit. This is never undone.
+ */
 void imitate_process(const struct doctor *doctor);
 
-/* True if it worked. @access receives the widest access that the device grants. */
+/* Returns true if a buffer could be registered. @access receives the widest access that worked. */
 bool try_registration(struct doctor *doctor, struct ibv_pd *pd, unsigned int *access);
 bool try_queues(struct doctor *doctor, struct ibv_pd *pd);
 bool takes_dmabuf(struct ibv_pd *pd);
 
-/* Changes mappings under a cache, moves bytes to see that its keys follow, and times it. */
+/* Run --verify on one device (verify.c), and time a hit and a miss. */
 void verify_device(struct doctor *doctor, struct ibv_pd *pd, unsigned int access);
 
 #endif /* TOOLS_TRIAL_H */

@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: MIT
 /*
- * --verify: does a cache on this device ever hand out a stale key?
+ * mrwatch doctor --verify: tests that a cache on this device never hands out a stale key.
  *
- * A stale key completes without an error, so only the bytes can tell. Each kind of change is
- * made to a cached buffer, and bytes are then moved both ways with the key that the cache gives.
- * The control is a plain registration from before the change: where that has gone stale, the
- * change did replace the pages, and the comparison can see it.
+ * A transfer with a stale key completes without an error, so the only way to detect one is to
+ * compare bytes. We make each kind of mapping change to a cached buffer, and then move bytes both
+ * ways with the key that the cache gives.
+ *
+ * As a control, the buffer also has a plain registration from before the change. If that one goes
+ * stale, we know that the change did replace the pages and that the comparison can detect it.
  */
 #include <errno.h>
 #include <inttypes.h>
@@ -42,9 +44,10 @@ struct rig {
 };
 
 struct outcome {
+	/* How many kinds of change were made. */
 	unsigned int made;
-	unsigned int tested; /* the buffer was cached, and the control went stale */
-	char *stale; /* names of changes, or NULL */
+	unsigned int tested; /* those that hit a cached buffer and made the control stale */
+	char *stale; /* the changes after which the cache gave a stale key, or NULL */
 };
 
 static bool stop(struct rig *rig, const char *step, int error)
@@ -62,7 +65,10 @@ static bool stop_for_last_cause(struct rig *rig)
 	return false;
 }
 
-/* Sets @stale unless a new pattern at @from arrives at @to. */
+/*
+ * Send a new pattern from @from to @to, and set @stale if other bytes are found there. Returns
+ * false if the transfer itself failed.
+ */
 static bool send_pattern(struct rig *rig, char *from, uint32_t from_key, char *to, uint32_t to_key,
 			 bool *stale)
 {
@@ -166,7 +172,9 @@ static bool try_on_new_buffer(struct rig *rig, const struct change *change, stru
 	} else {
 		done = stop(rig, "register a buffer", errno);
 	}
-	/* Or a change that the module missed would be blamed on the next kind too. */
+	/*
+	 * Empty the cache. A stale region left in it would make the next kind of change fail too.
+	 */
 	mrw_cache_flush(rig->cache);
 	buffer_unmap(&buffer);
 	return done;
@@ -196,7 +204,10 @@ static uint64_t now_ns(void)
 	return now.tv_sec * 1000000000ULL + now.tv_nsec;
 }
 
-/* The mean, in nanoseconds. Batches double, so that reading the clock does not count. */
+/*
+ * Returns the mean time of @step in nanoseconds, or 0 if it fails. The clock is read between
+ * batches that double in size, so reading it adds almost nothing.
+ */
 static uint64_t time_of(struct rig *rig, const struct buffer *buffer,
 			bool (*step)(struct rig *, const struct buffer *))
 {

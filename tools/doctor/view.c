@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MIT
 /*
- * What the process under examination can see and open.
+ * Finds out which files and devices the examined process can see and open.
  *
- * The doctor does not move into the process's mounts. They may be a stranger's container, and root
- * would then load its libraries and run its programs. A short-lived child takes on the process's
- * root folder, cgroup, user and groups, calls access(), and exits.
+ * doctor does not enter the process's mount namespace. That may be another user's container, and
+ * root would then load its libraries and run its programs. Instead a short-lived child takes on the
+ * process's root folder, cgroup, user and groups, calls access(), and exits.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -23,7 +23,10 @@
 #include "common/util.h"
 #include "view.h"
 
-/* Only what the checks read. A variable such as LD_PRELOAD would let the process run code in ours. */
+/*
+ * Whether to copy @variable from the examined process into our own environment. We copy only what
+ * the checks read, because a variable such as LD_PRELOAD would let that process run code as us.
+ */
 static bool is_read_by_a_check(const char *variable)
 {
 	static const char *const prefixes[] = {
@@ -38,7 +41,7 @@ static bool is_read_by_a_check(const char *variable)
 	return false;
 }
 
-/* Those of the process's variables that this command does not take on. */
+/* The examined process's remaining variables, which only view_variable() reads. */
 static char **other_variables;
 static size_t other_count;
 
@@ -75,7 +78,7 @@ static void take_variables(FILE *file)
 	environ = variables;
 }
 
-/* Of the four ids on each line, the last is the one that files are checked against. */
+/* The Uid and Gid lines each have four ids. File access is checked against the last. */
 static void read_credentials(struct view *view, FILE *status)
 {
 	char *line = NULL;
@@ -94,7 +97,10 @@ static void read_credentials(struct view *view, FILE *status)
 	free(line);
 }
 
-/* False if the process may be under rules for devices that cannot be taken on. */
+/*
+ * Open cgroup.procs of the cgroup that restricts the process's devices, for the child to join.
+ * Returns false if that cgroup differs from ours and cannot be joined.
+ */
 static bool open_cgroup(struct view *view)
 {
 	char theirs[MRW_CGROUP_PATH_SIZE], ours[MRW_CGROUP_PATH_SIZE], file[MRW_CGROUP_FILE_SIZE];
@@ -103,7 +109,7 @@ static bool open_cgroup(struct view *view)
 	if (!mrw_cgroup_path(view->process->thread, "devices", theirs) ||
 	    !mrw_cgroup_path(0, "devices", ours) || !strcmp(theirs, ours))
 		return true;
-	/* The child would be frozen along with a suspended job. */
+	/* A suspended job's cgroup is frozen, and a child that joined it would freeze too. */
 	snprintf(file, sizeof(file), "%s/cgroup.events", theirs);
 	if (mrw_read_number(file, "frozen", &frozen) && frozen)
 		return false;
@@ -151,7 +157,7 @@ void view_open(struct view *view, const struct mrw_process *process, struct repo
 	if (view->foreign) {
 		take_variables(variables);
 		read_credentials(view, status);
-		/* If our caller ignores it, the child's exit status is lost. */
+		/* We may have inherited SIG_IGN, under which waitpid() gives no exit status. */
 		signal(SIGCHLD, SIG_DFL);
 	} else if (view->root >= 0) {
 		close(view->root);
@@ -183,12 +189,14 @@ static int access_in_child(const struct view *view, const char *path, int mode)
 {
 	bool keeps_root = overrides_modes(view->process);
 
-	/* ENOENT would be taken for a missing file, but means here that the process has ended. */
+	/* If the cgroup is gone, the process has ended. ENOENT would suggest a missing file. */
 	if (view->cgroup >= 0 && write(view->cgroup, "0", 1) < 0)
 		return ESRCH;
 	if (fchdir(view->root))
 		return errno;
-	/* The chroot only keeps absolute links inside, so its failure can be borne. */
+	/*
+	 * chroot() only makes absolute symbolic links resolve correctly, so we can do without it.
+	 */
 	if (!geteuid() && chroot(".") && errno != EPERM)
 		return errno;
 	if (!geteuid() && !keeps_root &&

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What the process under examination can see and open. */
+/* A view is the files, devices and variables that the process examined by doctor can see. */
 #ifndef TOOLS_VIEW_H
 #define TOOLS_VIEW_H
 
@@ -7,7 +7,11 @@
 #include "report.h"
 
 struct view {
-	bool foreign; /* another process's. If not, it is the caller's and the rest is unused */
+	/*
+	 * True for another process's view. If false, we use our own and the other members are
+	 * unused.
+	 */
+	bool foreign;
 	const struct mrw_process *process;
 	int root; /* the process's root folder */
 	int cgroup; /* cgroup.procs of the cgroup that has its device rules, or -1 */
@@ -17,11 +21,14 @@ struct view {
 	size_t group_count;
 };
 
-/* Take on the variables of @process too, and report how much of its view could be had. */
+/*
+ * Open the view of @process, and copy the variables that the checks read into our environment. Adds
+ * a finding that says how much of the view we were allowed to take on.
+ */
 void view_open(struct view *view, const struct mrw_process *process, struct report *report);
 void view_close(struct view *view);
 
-/* A variable of the process that this command does not take on. NULL if it is unset. */
+/* Returns a variable of the process that view_open() does not copy, or NULL if it is unset. */
 const char *view_variable(const struct view *view, const char *name);
 
 /* 0, or the errno that access() with this @mode would give the process. */

@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: MIT
-/* Waiting for a launcher, as unseen as can be, and then printing the summary of its job. */
+/*
+ * "mrwatch run --report" around a launcher such as mpirun: runs the launcher as a child, and prints
+ * a summary of the job when it ends. Signals and the exit status are passed through, so that the
+ * caller sees the same behaviour as from the launcher alone.
+ */
 #include <err.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -20,7 +24,7 @@ static bool is_launcher(const char *command)
 {
 	char name[16];
 
-	/* Without the ending of mpirun.openmpi or mpiexec.hydra. */
+	/* Ignore a suffix, as in mpirun.openmpi or mpiexec.hydra. */
 	command = basename(command);
 	snprintf(name, sizeof(name), "%.*s", (int)strcspn(command, "."), command);
 	return mrw_is_one_of(name,
@@ -38,12 +42,15 @@ void name_the_job(void)
 {
 	char job[64];
 
-	/* No earlier job has this name, even if it had this process id. */
+	/* The time makes the name unique even if an earlier job had the same process id. */
 	snprintf(job, sizeof(job), "pid%d.%lld", getpid(), (long long)time(NULL));
 	setenv("MRWATCH_JOB", job, 1);
 }
 
-/* A terminal signals the whole group of processes, but hangs up on the session's leader alone. */
+/*
+ * Whether the child got this signal too, so that we must not send it again. A terminal signals the
+ * whole process group, except that it sends SIGHUP only to the session's leader.
+ */
 static bool reached_child(const siginfo_t *info)
 {
 	return info->si_code == SI_KERNEL && (info->si_signo != SIGHUP || getsid(0) != getpid());
@@ -74,7 +81,7 @@ static void sum_up(void)
 	free(records.list);
 }
 
-/* The child has dumped its core already, if it was to. */
+/* Die of the signal that killed the child, but dump no core, which could overwrite the child's. */
 static void die_of(int signo)
 {
 	sigset_t none;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* "mrwatch run --report" around a launcher, which waits for the job and sums it up. */
+/* Running a launcher as a child, so that "mrwatch run --report" can summarise its job. */
 #ifndef TOOLS_LAUNCHER_H
 #define TOOLS_LAUNCHER_H
 
@@ -8,10 +8,13 @@
 /* Whether the command is mpirun, srun or the like, perhaps behind env or time. */
 bool runs_a_launcher(char **argv);
 
-/* Sets MRWATCH_JOB, by which the summary will know the ranks. */
+/* Set MRWATCH_JOB to a unique name, by which the summary finds this job's ranks. */
 void name_the_job(void);
 
-/* Like launch_command(), but in a child. This process then ends as that one did. */
+/*
+ * Run launch_command() in a child, wait for it, and print the summary. Returns the child's exit
+ * status, or dies of the signal that killed it.
+ */
 int launch_and_sum_up(const struct launch *launch, char **argv);
 
 #endif /* TOOLS_LAUNCHER_H */

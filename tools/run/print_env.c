@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* mrwatch run --print-env: prints the variables for sh, csh, a Slurm task prolog or Lmod. */
 #include <ctype.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -11,7 +12,7 @@
 /* Slurm reads what a task prolog prints into a buffer of 4,096 bytes. */
 #define LONGEST_FOR_SLURM 4000
 
-/* What is in @special ends the quotes for a moment. */
+/* Print @value in single quotes. Characters in @special are escaped outside the quotes. */
 static void print_quoted(const char *value, const char *special)
 {
 	putchar('\'');
@@ -27,7 +28,7 @@ static void print_for_sh(const struct variable *variable, const char *value)
 	putchar('\n');
 }
 
-/* The semicolon is for eval, which joins the lines. */
+/* The semicolon is needed because eval joins the lines into one. */
 static void print_for_csh(const struct variable *variable, const char *value)
 {
 	printf("setenv %s ", variable->name);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The settings in the language of a shell, a task prolog or a module file. */
+/* Printing the variables of "mrwatch run" for a shell, a task prolog or a module file. */
 #ifndef TOOLS_PRINT_ENV_H
 #define TOOLS_PRINT_ENV_H
 
@@ -9,15 +9,17 @@
 
 struct format {
 	const char *name;
-	bool lasts; /* it is kept in a file, and so must not depend on the present environment */
-	size_t longest_line; /* or 0 for any. With a limit, a value cannot span lines either */
+	/* The output is saved in a file, so it must not depend on the present environment. */
+	bool lasts;
+	/* 0 for no limit. A format with a limit also forbids line breaks in a value. */
+	size_t longest_line;
 	void (*print)(const struct variable *variable, const char *value);
 };
 
-/* NULL if there is none of that name. */
+/* Returns the format called @name, or NULL. */
 const struct format *find_format(const char *name);
 
-/* False, with a message and nothing printed, if the format cannot carry a value. */
+/* If the format cannot express some value, prints only an error and returns false. */
 bool print_env(const struct format *format, const struct launch *launch);
 
 #endif /* TOOLS_PRINT_ENV_H */

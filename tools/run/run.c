@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* mrwatch run: preload the adapters, and become the command. Each process decides the rest. */
+/*
+ * mrwatch run: puts the preload in LD_PRELOAD and executes the user's command. It does not look for
+ * stacks: the preload does that in each process of the job.
+ */
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -36,7 +39,10 @@ static const char help[] =
 	"Exits as the command does; or with 125 if the adapters cannot be set up or --strict\n"
 	"stops the job, 126 if the command cannot be executed, and 127 if it is not found.\n";
 
-/* False if --strict forbids going on. A launcher's own node may well lack the module. */
+/*
+ * Warn if the command cannot be protected on this node. Returns false only under --strict, since
+ * the launcher may run on a login node that has no need of the module.
+ */
 static bool check_node(const char *command)
 {
 	struct mrw_cause cause = { .size = sizeof(cause) };
@@ -59,7 +65,7 @@ static bool check_node(const char *command)
 		return false;
 	}
 	mrw_log(MRW_LOG_WARN, NO_MODULE_LINE, cause.text);
-	/* So that the ranks which the command starts on this node know that it has been said. */
+	/* Pass the job's name on, so that its ranks on this node do not repeat the warning. */
 	mrw_launch_name(launch, sizeof(launch));
 	return mrw_rank() || !setenv("MRWATCH_JOB", launch, 1);
 }
@@ -69,7 +75,10 @@ static bool lacks_preload(void)
 	return !strstr(getenv("LD_PRELOAD") ?: "", PRELOAD_FILE);
 }
 
-/* The numbers of our ioctls give no size, since each struct gives its own. Valgrind would warn. */
+/*
+ * If the command runs Valgrind, stop it from warning about our ioctls. Their numbers encode no
+ * size, because each struct carries its own.
+ */
 static void quiet_valgrind(char **argv)
 {
 	char *options;

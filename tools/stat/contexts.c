@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Finds every context on the node through /proc/PID/fdinfo, and sums their counters by process. */
 #include <dirent.h>
 #include <errno.h>
 #include <stdio.h>
@@ -22,7 +23,7 @@ static const char *const fdinfo_keys[CONTEXT_COUNTERS] = {
 	[FAILED_REVALIDATIONS] = "mrwatch-failed-revalidations:",
 };
 
-/* After dup() or fork(), several lead to one context. */
+/* One open descriptor. After dup() or fork(), several descriptors share a context. */
 struct descriptor {
 	struct usage usage;
 	uint64_t context;
@@ -69,7 +70,7 @@ static void read_descriptor(struct descriptors *all, pid_t pid, pid_t thread, co
 		*append(all->list, all->count) = descriptor;
 }
 
-/* False if they may not be seen. */
+/* Add the descriptors of process @pid to @all. Returns false if we may not read them. */
 static bool read_descriptors(struct descriptors *all, pid_t pid)
 {
 	pid_t thread = mrw_live_thread(pid);
@@ -81,7 +82,7 @@ static bool read_descriptors(struct descriptors *all, pid_t pid)
 	while ((fd = readdir(fds))) {
 		char first;
 
-		/* A device may have any path, but sockets and pipes have none. */
+		/* Skip sockets and pipes, which have no path. Our device could be at any path. */
 		if (readlinkat(dirfd(fds), fd->d_name, &first, 1) == 1 && first == '/')
 			read_descriptor(all, pid, thread, fd->d_name);
 	}
@@ -94,7 +95,7 @@ static bool is_inherited(const struct descriptor *descriptor)
 	return descriptor->owner != (uint64_t)descriptor->usage.pid;
 }
 
-/* Of a context's descriptors, those of the process that opened it come first. */
+/* Sort by context, with the process that opened it first: drop_duplicates() keeps the first. */
 static int by_context(const void *left, const void *right)
 {
 	const struct descriptor *a = left, *b = right;

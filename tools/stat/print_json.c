@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Prints a sample for "mrwatch stat --json". docs/stat.md describes the fields. */
 #include <sys/utsname.h>
 #include <time.h>
 

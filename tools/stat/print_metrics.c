@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: MIT
 /*
- * The Prometheus text format. Every label's value comes from a fixed list, so no user can add
- * a series. Each series is always there, since increase() misses one that starts above zero.
+ * Prints a sample for "mrwatch stat --prometheus".
+ *
+ * Label values come from fixed lists, so no user can add a series. Every series is printed even
+ * while it is zero, because Prometheus's increase() misses the first step of a series that first
+ * appears above zero.
  */
 #include <inttypes.h>
 #include <stdio.h>
@@ -11,7 +14,7 @@
 
 #include "sample.h"
 
-/* A stack that has registered so often without a hit is not merely starting. */
+/* A stack that has no hit after this many registrations counts as never hitting. */
 #define REGISTRATIONS_TO_WARM_UP 1000
 
 static void describe(const char *name, const char *type, const char *help)

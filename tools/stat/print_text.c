@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Prints a sample as the three tables of "mrwatch stat": watches, stacks and totals. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -9,7 +10,7 @@
 #include "base/text.h"
 #include "sample.h"
 
-/* Killed processes stay in the files for long, and would bury the running ones. */
+/* Without --all, show at most this many killed processes, or they would bury the running ones. */
 #define MAX_KILLED 32
 #define INDENT "        "
 

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Reads, checks and sanitises the files in which processes leave their figures. */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -22,7 +23,10 @@
 
 #define clean_text(field) ((field)[sizeof(field) - 1] = '\0', mrw_make_plain(field))
 
-/* A file is copied, and never mapped: its owner could truncate it under a mapping. */
+/*
+ * Our copy of one user's file. We do not map the file, because its owner could truncate it and so
+ * kill us with SIGBUS. @held says which slots are locked by a running process.
+ */
 struct copy {
 	struct mrw_figures_file file;
 	bool held[MRW_FIGURES_SLOTS];
@@ -103,8 +107,9 @@ static bool read_at(int fd, void *to, size_t size, off_t offset)
 }
 
 /*
- * A process may exit between the copy and the test of its lock, and would pass for killed. So
- * a slot that looks killed is read again, now that it can no longer change.
+ * Find out which slots belong to running processes. A process that exits normally after we copied
+ * its slot, but before we test its lock, would look as if it had been killed. So a slot that looks
+ * killed is read again, now that it can no longer change.
  */
 static bool read_locks(int fd, struct copy *copy)
 {
@@ -120,8 +125,9 @@ static bool read_locks(int fd, struct copy *copy)
 }
 
 /*
- * A process that starts meanwhile moves an old slot's counts into the totals, and the copy
- * could have them twice or not at all. It changes the head of the file, so then try again.
+ * Copy the file. A process that starts during the copy reuses an old slot and moves its counts into
+ * the totals, so the copy could have them twice or not at all. That also changes the head of the
+ * file, so we retry if the head has changed.
  */
 static bool copy_file(int fd, struct copy *copy)
 {
@@ -170,7 +176,7 @@ static const char *fault_of(const char *name, const struct stat *status)
 		return "it has another name too";
 	if (status->st_mode & (S_IWGRP | S_IWOTH))
 		return "others may write to it";
-	/* It is empty for a moment when it is made. */
+	/* A file that has only just been created is still empty. */
 	if (status->st_size && status->st_size != sizeof(struct mrw_figures_file))
 		return "it has the wrong size";
 	return NULL;
@@ -190,7 +196,10 @@ static const char *fault_of_errno(struct records *records)
 	return errno == EACCES || errno == ENOENT ? NULL : strerror(errno);
 }
 
-/* Returns why the file is ignored, or NULL. Opening a FIFO or a device could block or act. */
+/*
+ * Read one user's file. Returns why it is ignored, or NULL. Its type is checked before it is
+ * opened, because opening a FIFO could block and opening a device could have side effects.
+ */
 static const char *read_file(struct records *records, int folder, const char *name,
 			     struct copy *copy, bool with_exited)
 {
@@ -207,7 +216,7 @@ static const char *read_file(struct records *records, int folder, const char *na
 	if (fd < 0)
 		return fault_of_errno(records);
 
-	/* The name may lead to another file by now. */
+	/* Check again, in case the file was replaced after fstatat(). */
 	fault = fstat(fd, &status) ? strerror(errno) : fault_of(name, &status);
 	if (!fault && status.st_size) {
 		if (copy_file(fd, copy))

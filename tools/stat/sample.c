@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Takes a sample: reads the contexts and the files of figures, and matches them up by process. */
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -22,8 +23,10 @@ static bool maps_figures(const struct mrw_process *process)
 }
 
 /*
- * The pid in a record may be a lie, or belong to another PID namespace. The name spares most
- * processes the look at their mappings, which takes a lock of theirs.
+ * Find the running process that wrote @record. The record's pid may be forged, or belong to another
+ * PID namespace, so the process must also have the same user, and either the same name or a file of
+ * figures mapped. The name is tried first, because reading a process's mappings takes its mmap
+ * lock.
  */
 static bool find_writer(const struct record *record, struct mrw_process *process)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* One look at the node: the module's counters and the stacks' figures, joined by process. */
+/* A sample is one snapshot of the node: the module's counters and the stacks' figures. */
 #ifndef TOOLS_SAMPLE_H
 #define TOOLS_SAMPLE_H
 
@@ -7,14 +7,14 @@
 #include "contexts.h"
 #include "summary.h"
 
-/* A process that /proc shows, and its use of one device. Without any, that is "none". */
+/* One process's use of one device. If it has no context, the device is "none". */
 struct row {
 	struct mrw_process process;
 	struct usage usage;
 	const struct record *record; /* only in a process's first row */
 };
 
-/* A stack's figures over the node. All but the counters are of running processes. */
+/* One stack's totals for the node. Only @counters includes processes that have ended. */
 struct total {
 	struct mrw_counters counters;
 	uint64_t processes;
@@ -30,7 +30,7 @@ struct sample {
 	bool module_is_loaded;
 };
 
-/* What to show of it. */
+/* Which processes of a sample to print. */
 struct view {
 	pid_t pid; /* 0 for every process */
 	const char *job; /* NULL for every job */

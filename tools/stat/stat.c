@@ -50,9 +50,12 @@ static int parse_options(int argc, char **argv, struct options *options)
 {
 	static const struct option known[] = {
 		{ "pid", required_argument, NULL, 'p' },
-		{ "p", required_argument, NULL, 'p' }, /* or --prometheus makes it ambiguous */
+		/*
+		 * Keep the abbreviations --p and --j, which --prometheus and --job make ambiguous.
+		 */
+		{ "p", required_argument, NULL, 'p' },
 		{ "job", required_argument, NULL, 'b' },
-		{ "j", no_argument, NULL, 'j' }, /* likewise */
+		{ "j", no_argument, NULL, 'j' }, /* short for --json */
 		{ "watch", optional_argument, NULL, 'w' },
 		{ "all", no_argument, NULL, 'a' },
 		{ "prometheus", no_argument, NULL, 'm' },
@@ -117,7 +120,10 @@ static bool has_record(const struct records *records, pid_t pid)
 	return false;
 }
 
-/* Scripts wait for a process by the exit status, so one that has ended needs --all. */
+/*
+ * Fail if the process of --pid has ended, unless --all is given and it left figures. Scripts rely
+ * on that exit status to wait for a process.
+ */
 static int check_pid(const struct sample *sample, const struct view *view)
 {
 	bool recorded = has_record(&sample->records, view->pid);

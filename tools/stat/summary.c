@@ -11,7 +11,7 @@
 #include "base/text.h"
 #include "summary.h"
 
-/* The arguments for "%" PRIu64 " noun%s". */
+/* Expands to a number and its plural ending, for a format such as "%" PRIu64 " rank%s". */
 #define COUNTED(number) (uint64_t)(number), (number) == 1 ? "" : "s"
 
 /* One stack, over the ranks that used it. */
