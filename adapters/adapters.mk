@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: MIT
-# The preload, which serves every stack; the plug-in by which libfabric loads it; the audit, which
-# serves none; and the library that programs link for libfabric alone. None links a stack, and the
-# part for MPI needs no headers either.
+# Builds the preload, the audit library, libmrwatch-libfabric, and the plug-ins for libfabric and
+# Slurm. None of them is linked with a stack. A part whose headers are missing is skipped; the
+# adapter for MPI needs none.
 
 # $(call stack-cflags,PKG_CONFIG_NAME), $(call has-header,FLAGS,HEADER)
 stack-cflags = $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags-only-I $(1) 2>/dev/null))

@@ -8,10 +8,10 @@
 
 #define PRELOAD_SEPARATORS ": "
 
-/* As env(1) has it. */
+/* The exit status when the job cannot be set up. env(1) uses the same. */
 #define EXIT_CANNOT_PREPARE 125
 
-/* Whichever of the two says this first on a node, the other stays silent. */
+/* The command and the preload share this text, so that it is printed only once on a node. */
 #define NO_MODULE_LINE "no stack is protected: %s"
 
 #define STRICT_LINE "stopping, as --strict asks, for a key could go stale: %s"
@@ -19,7 +19,7 @@
 /* "mrwatch run" sets this if it was started by the launcher, which then lacks the preload. */
 #define IN_RANK_VARIABLE "MRWATCH_IN_RANK"
 
-/* gcc's AddressSanitizer refuses to start behind a preload, lest that replace malloc(). */
+/* Without this option, gcc's AddressSanitizer refuses to start if another library is preloaded. */
 #define ASAN_OPTION "verify_asan_link_order=0"
 
 #endif /* ADAPTERS_PRELOAD_H */

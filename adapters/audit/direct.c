@@ -1,5 +1,11 @@
 // SPDX-License-Identifier: MIT
-/* Noticing that a program gets at a queue's own memory, where it can post with no call at all. */
+/*
+ * Warns when a program may post requests that the audit cannot see.
+ *
+ * mlx5 and EFA have direct interfaces that give a program the memory of a queue. It can then post
+ * by writing to that memory, with no call for us to intercept. So we wrap the functions that hand
+ * the memory out.
+ */
 #include <endian.h>
 #include <stdint.h>
 #include <string.h>
@@ -7,9 +13,9 @@
 #include "audit/report.h"
 #include "entries/entries.h"
 
-/* For mlx5dv_init_obj(): a queue pair, a shared receive queue, a receive work queue. */
+/* mlx5dv_init_obj()'s bits for a queue pair, a shared receive queue and a receive work queue. */
 #define MLX5_QUEUES (1 << 0 | 1 << 2 | 1 << 3)
-/* The firmware's commands begin with their opcode. */
+/* The opcode that creates a queue pair. A command for the firmware begins with its opcode. */
 #define MLX5_CREATE_QP 0x500
 
 static int init_objects(void *objects, uint64_t types)

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Writes the file of JSON that "mrwatch audit --json" keeps for each process. */
 #include <errno.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -13,7 +14,7 @@
 #include "base/text.h"
 #include "json/json.h"
 
-/* As text, since few readers can hold every 64-bit number. */
+/* Addresses are written as strings, because many JSON parsers round large 64-bit numbers. */
 static void write_address(const char *key, uint64_t addr)
 {
 	char text[24];
@@ -110,7 +111,7 @@ static void write_all(const char *host, const struct place *places, const struct
 	json_close('}');
 }
 
-/* A rank may be several processes, one after the other. */
+/* The name includes the pid, because one rank may run several programs in turn. */
 static void name_file(char *path, size_t size, const char *folder, const char *host)
 {
 	char prefix[32] = "";
@@ -133,7 +134,10 @@ void write_json_report(const struct place *places, const struct tally *tally,
 		return;
 	uname(&node);
 	name_file(path, sizeof(path), folder, node.nodename);
-	/* A launcher may kill this rank at any moment, once another has failed. */
+	/*
+	 * Write a temporary file and rename it, so that the report is never left half written. The
+	 * launcher may kill this rank at any moment once another rank has failed.
+	 */
 	snprintf(draft, sizeof(draft), "%s~", path);
 	file = fopen(draft, "wxe");
 	if (file) {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The table of keys. */
+/* The hash table in which the audit finds a registration by its device context and lkey. */
 #include <stdlib.h>
 
 #include "audit/keys.h"
@@ -47,7 +47,10 @@ void for_each_key(void (*visit)(struct key *key, void *arg), void *arg)
 	}
 }
 
-/* In front, since the number of a key that was destroyed early may be given out again. */
+/*
+ * A new key goes at the front of its bucket. The device may reuse the lkey of a revoked key that is
+ * still in the table, and a search must then find the new one.
+ */
 void link_key(struct key *key)
 {
 	const struct ibv_mr *mr = key->registration.mr;
@@ -85,7 +88,10 @@ static void link_behind(struct key *key, void *buckets)
 	store_release(link, key);
 }
 
-/* The old buckets stay for whoever is reading them. All of them add up to less than the new. */
+/*
+ * Double the table once it is half full. The old array is never freed, because a post may be
+ * reading it without the lock. All the old arrays together are smaller than the new one.
+ */
 void grow_table_if_full(void)
 {
 	struct audit *audit = the_process->audit;

@@ -1,9 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The audit's view of the records of registrations: a table of them by their local keys.
+ * The audit's state: a hash table of the process's registrations by lkey, and its counts.
  *
- * A post reads the table without the lock. Records and buckets are reused but never freed, so
- * the worst that it can get is "do not know", and then it takes the process's lock.
+ * Each post searches the table without a lock. That is safe because records are reused but never
+ * freed, and nor are the arrays of buckets. A search that races with a writer can at worst fail to
+ * find its key, and the post then searches again under the process's lock.
  */
 #ifndef ADAPTERS_AUDIT_KEYS_H
 #define ADAPTERS_AUDIT_KEYS_H
@@ -23,11 +24,12 @@ struct origin {
 };
 
 struct key {
-	struct registration registration; /* with a traced watch */
+	struct registration registration; /* first, so the two can be cast; its watch is traced */
 	struct key *next; /* in its bucket */
 	const struct ibv_context *context; /* NULL unless it is in the table */
 	uint32_t lkey;
-	bool remote; /* peers have access, and it is not yet known to have lost all its pages */
+	/* Peers have access to the key, and it is not yet known to have lost all its pages. */
+	bool remote;
 	int (*destroy)(
 		struct ibv_mr *mr); /* ibv_cmd_dereg_mr(), which ends only the kernel's object */
 	struct site site; /* of the registration */
@@ -38,6 +40,7 @@ struct buckets {
 	struct key *first[];
 };
 
+/* Reasons why some of a program's posts may go unchecked. */
 enum blind_spot {
 	BLIND_TO_MLX5,
 	BLIND_TO_EFA,
@@ -47,22 +50,28 @@ enum blind_spot {
 
 struct tally {
 	uint64_t requests; /* atomic */
-	uint64_t stale; /* uses, which the reports count */
-	uint64_t unknown; /* uses of a key that is not in the table, or could not be judged */
-	uint64_t unjudged; /* those of the second kind */
-	uint64_t unwatched; /* registrations */
+	uint64_t stale; /* uses of a stale key; copied from struct audit for a report */
+	uint64_t unknown; /* uses of a key that is not in the table, plus @unjudged */
+	uint64_t unjudged; /* uses for which the module could not compare the pages */
+	uint64_t unwatched; /* registrations that could not be watched */
 	uint64_t abandoned; /* remote keys that had lost all their pages */
-	uint64_t revoked; /* of those */
+	uint64_t revoked; /* abandoned keys that --revoke destroyed */
 };
 
-/* The process's lock covers what is not atomic. A forked child starts afresh. */
+/*
+ * The process's lock protects the members above @reporting, except those that are accessed
+ * atomically. A forked child starts with a new struct.
+ */
 struct audit {
 	struct buckets *buckets;
 	size_t nr_keys;
 	struct tally tally;
-	int refusal; /* why a key could not be revoked, until a line has said so */
+	int refusal; /* errno of a failed revocation, until a warning has reported it */
 
-	/* This lock is held while allocating, so no deregistration may need it. */
+	/*
+	 * Protects the next three members. It is held across malloc() and free(), from which a
+	 * stack's hooks may deregister memory. So the deregistration path must never take it.
+	 */
 	pthread_mutex_t reporting;
 	struct place *places;
 	uint64_t nr_places;
@@ -70,7 +79,7 @@ struct audit {
 	bool blind[BLIND_SPOTS]; /* atomic */
 };
 
-/* NULL without memory. */
+/* Returns this process's audit, creating it at the first call. NULL if memory runs out. */
 struct audit *this_audit(void);
 
 static inline struct key **bucket_of(struct buckets *buckets, uint32_t lkey)
@@ -89,13 +98,13 @@ static inline struct key *find_key(struct buckets *buckets, const struct ibv_con
 	return key;
 }
 
-/* The caller of these holds the lock. A key may be unlinked twice. */
+/* The next three need the process's lock. Unlinking a key that is not linked does nothing. */
 void link_key(struct key *key);
 void unlink_key(struct key *key);
 /* @visit may take its key out of the table. */
 void for_each_key(void (*visit)(struct key *key, void *arg), void *arg);
 
-/* Without the lock, before a key is linked. */
+/* Call this before link_key(), and without the process's lock, since it allocates. */
 void grow_table_if_full(void);
 
 #endif /* ADAPTERS_AUDIT_KEYS_H */

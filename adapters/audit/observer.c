@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* What the audit does as registrations come, change and go. */
+/*
+ * The audit's callbacks for the records of registrations (struct observer in registrations.h). They
+ * keep the table of keys up to date, and note the call stack of each registration.
+ */
 #include "audit/posts.h"
 #include "audit/verdict.h"
 #include "entries/entries.h"
@@ -9,7 +12,10 @@
 
 const enum role library_role = ROLE_AUDIT;
 
-/* Once a range is registered, a new watch records the very pages that the device has. */
+/*
+ * Replace a watch that has no frames, or that stopped being valid during the registration. The
+ * range has just been registered, so a new watch records the pages that the device has.
+ */
 static void watch_again(struct registration *registration)
 {
 	uint32_t flags = MRWATCH_WATCH_PINNED | MRWATCH_WATCH_TRACED;
@@ -31,7 +37,7 @@ static void made(struct registration *registration)
 	if (registration->watch &&
 	    (!registration->has_frames || !mrw_proof_holds(&registration->proof)))
 		watch_again(registration);
-	/* What is paged on demand cannot go stale unnoticed. */
+	/* On-demand-paging memory needs no watch, because the device follows its changes. */
 	if (!registration->watch && request->len && !(request->access & IBV_ACCESS_ON_DEMAND))
 		add_relaxed(&the_process->audit->tally.unwatched, 1);
 	key->remote = registration->watch && request->access & REMOTE_ACCESS;
@@ -58,7 +64,10 @@ static void changed(struct registration *registration)
 const struct observer observer = { sizeof(struct key),	  made, entered, left, changed,
 				   note_extended_provider };
 
-/* A struct verbs_context grows at its front, and keeps its size just before the public part. */
+/*
+ * Unlink @key if it belongs to @verbs_context. New releases of rdma-core add members at the front
+ * of that struct, so we find its start from the size that it stores just before the public part.
+ */
 static void unlink_if_within(struct key *key, void *verbs_context)
 {
 	const struct verbs_context *ours = verbs_get_ctx((struct ibv_context *)key->context);
@@ -67,7 +76,10 @@ static void unlink_if_within(struct key *key, void *verbs_context)
 		unlink_key(key);
 }
 
-/* Every provider calls this as a context ends, and with it any key that the program has left. */
+/*
+ * Every provider calls verbs_uninit_context() when a device context is closed. That destroys any
+ * keys which the program did not deregister, so they must leave the table.
+ */
 static void end_context(void *verbs_context)
 {
 	typeof(end_context) *real = THIS_ENTRY->real;

@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: MIT
 /*
- * Posting is inline code that calls through pointers in a context or a queue pair, so no preload
- * can stand in front of it. We put thunks in those pointers instead. Each thunk stands for one
- * function of one provider, and so has nothing to look up.
+ * Intercepts each work request that the program posts, and checks its keys.
+ *
+ * ibv_post_send() and the like are inline functions that call through pointers in the device
+ * context or the queue pair, so there is no symbol to wrap. We replace those pointers with thunks,
+ * which check the request and then call the provider. Each provider function gets a thunk of its
+ * own, so a thunk need not look up where to go next.
  */
 #include <errno.h>
 
@@ -22,6 +25,7 @@ static ALWAYS_INLINE struct buckets *begin_post(void)
 						 catch_up_with_changes();
 }
 
+/* The fast path: true if the key is known and its watch is valid. Otherwise judge_use() decides. */
 static ALWAYS_INLINE bool is_sound(struct buckets *buckets, const struct ibv_context *context,
 				   uint32_t lkey)
 {
@@ -40,7 +44,7 @@ static ALWAYS_INLINE void check_request(struct buckets *buckets, enum way way, c
 			judge_use(way, queue, context, sge);
 }
 
-/* The others may leave anything in their list. */
+/* Whether the opcode uses sg_list. With any other, the list may hold garbage. */
 static ALWAYS_INLINE bool moves_bytes(const struct ibv_send_wr *wr)
 {
 	return likely(wr->opcode <= IBV_WR_ATOMIC_FETCH_AND_ADD) ||
@@ -105,7 +109,10 @@ static ALWAYS_INLINE void check_wr_abort(struct ibv_qp_ex *qp)
 		end_batch(qp, false);
 }
 
-/* mlx5 has the most functions for one operation: one for each type of queue pair. */
+/*
+ * How many provider functions each operation can have. mlx5 needs the most, since it has one for
+ * each type of queue pair.
+ */
 #define THUNKS 8
 #define FOR_EACH_THUNK(macro, ...)                                                              \
 	macro(0, __VA_ARGS__) macro(1, __VA_ARGS__) macro(2, __VA_ARGS__) macro(3, __VA_ARGS__) \
@@ -114,7 +121,7 @@ static ALWAYS_INLINE void check_wr_abort(struct ibv_qp_ex *qp)
 
 struct operation {
 	void *thunks[THUNKS];
-	void **reals; /* each is set once */
+	void **reals; /* the provider function behind each thunk; set once */
 };
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the lists bring their own */
@@ -148,6 +155,7 @@ OPERATION(void, wr_set_sge_list, (struct ibv_qp_ex * qp, size_t count, const str
 OPERATION(int, wr_complete, (struct ibv_qp_ex * qp), (qp));
 OPERATION(void, wr_abort, (struct ibv_qp_ex * qp), (qp));
 
+/* Replace the provider function at @pointer with its thunk, claiming a free one if need be. */
 static void intercept(const struct operation *operation, void **pointer)
 {
 	void *real = load_acquire(pointer);
@@ -176,8 +184,9 @@ void intercept_context(struct ibv_context *context)
 }
 
 /*
- * Some providers' queue pairs are a bare struct ibv_qp, past whose end ibv_qp_to_qp_ex() would
- * read. These are the others, known by a function that is theirs alone.
+ * The providers whose queue pairs may be passed to ibv_qp_to_qp_ex(), each identified by its
+ * poll_cq function. Other providers allocate a bare struct ibv_qp, and that call would read past
+ * its end.
  */
 static void *extended_providers[THUNKS];
 
@@ -208,8 +217,10 @@ void intercept_end_of_batch(struct ibv_qp_ex *qp)
 }
 
 /*
- * However a queue pair was made, and however the program binds, the provider calls one of these
- * private functions before it can be used. Their first parameter has never changed.
+ * Intercept the ibv_wr_ calls of a queue pair when its state changes. However the queue pair was
+ * created, and however the program binds to libibverbs, the provider calls one of these two private
+ * functions before anything can be posted. In every release their first parameter is the queue
+ * pair.
  */
 static int modify_queue_pair(WORDS)
 {

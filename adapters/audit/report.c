@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The audit's lines: one report for each place, and a summary at exit. */
+/* Decides what the audit prints: a report for each new place (finding.h), and a summary at exit. */
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -12,7 +12,7 @@
 #include "base/log.h"
 #include "base/text.h"
 
-/* Further places are only counted. */
+/* Findings at any further places are counted, but not reported. */
 #define MAX_PLACES 100
 
 #define COUNTED(count, noun) (count), (noun), (count) == 1 ? "" : "s"
@@ -56,7 +56,7 @@ static FILE *begin_message(struct message *message)
 	return message->file;
 }
 
-/* One write, so that the reports of several ranks do not interleave. */
+/* Print the message with a single write(), so that the reports of several ranks do not mix. */
 static void end_message(struct message *message)
 {
 	if (message->file == stderr || fclose(message->file))
@@ -113,7 +113,10 @@ static void write_gaps(FILE *file, const struct audit *audit, const struct tally
 		fputs("; direct posts were not checked", file);
 }
 
-/* With the lock held. Only a finding may say "stale key", for that is what people search for. */
+/*
+ * Print the summary. The caller holds @audit->reporting. A run without findings must not print the
+ * words "stale key", because people search their logs for them.
+ */
 static void sum_up(const struct audit *audit)
 {
 	struct tally tally = read_tally(audit);
@@ -209,7 +212,10 @@ static void finish(int status, void *unused)
 	pthread_mutex_unlock(&audit->reporting);
 }
 
-/* Unlike atexit(), this belongs to no library, and so comes after every destructor. */
+/*
+ * finish() may call _exit(), so it must run after every destructor. A handler from atexit() would
+ * run with this library's destructors. One from on_exit() belongs to no library, and runs later.
+ */
 __attribute__((constructor)) static void finish_last(void)
 {
 	on_exit(finish, NULL);

@@ -7,7 +7,7 @@
 
 struct finding;
 
-/* Call these with no lock. Under --stop the first does not return. */
+/* Call these with no lock held. Under --stop, report_finding() ends the process. */
 void report_finding(const struct finding *finding);
 void report_blind_spot(enum blind_spot spot);
 

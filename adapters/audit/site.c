@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Captures call stacks, and turns them into function names and source lines with libdw. */
 #include <dlfcn.h>
 #include <dwarf.h>
 #include <elfutils/libdwfl.h>
@@ -14,7 +15,10 @@
 #include "base/text.h"
 #include "common/loader.h"
 
-/* Linking libdw would put the system's libz and others ahead of the program's own. */
+/*
+ * libdw is loaded with dlopen(). If we linked it, the system's libz and its other dependencies
+ * would be loaded ahead of any copies that the program brings.
+ */
 #define DW(function) ((typeof(function) *)dlsym(libdw, #function))
 
 static void *libdw;
@@ -34,7 +38,10 @@ bool same_callers(const struct site *a, const struct site *b)
 	return a->depth == b->depth && !memcmp(a->callers, b->callers, a->depth * sizeof(void *));
 }
 
-/* What it has read of each library stays, since reading is what takes long. */
+/*
+ * Returns libdw's session, updated with the libraries that are loaded now, or NULL without libdw.
+ * The session is kept between calls, because reading a library's debug information is slow.
+ */
 static Dwfl *update_symbols(void)
 {
 	static Dwfl_Callbacks callbacks;
@@ -71,7 +78,7 @@ static char *readable_name(const char *name)
 	char *copy = copy_plain(readable ?: name);
 
 	free(readable);
-	/* A symbol's version. */
+	/* Cut off the symbol's version, as in "name@@VERSION". */
 	if (copy)
 		copy[strcspn(copy, "@")] = '\0';
 	return copy;
@@ -86,8 +93,9 @@ static Dwarf_Word attribute(Dwarf_Die *scope, unsigned int name)
 }
 
 /*
- * Most verbs are inline, so the line at @addr is often a header's. Adds a frame for each function
- * that is inlined there, and moves @frame's line out to the call.
+ * Add a frame for each function that is inlined at @addr, and leave in @frame the source line of
+ * the outermost inlined call. Most verbs are inline, so without this a report would often point
+ * into verbs.h and not into the program.
  */
 static void add_inlined(Dwfl_Module *module, uintptr_t addr, struct frame *frame,
 			struct frames *frames)
@@ -146,7 +154,9 @@ void name_callers(const struct site *site, struct frames *frames)
 	frames->count = 0;
 	for (int i = 0; i < site->depth && frames->count < MAX_FRAMES && !ends_in_main(frames);
 	     i++) {
-		/* A return address may belong to the next line, or to the next function. */
+		/*
+		 * Step back into the call: the return address may be in the next line or function.
+		 */
 		const char *call = (char *)site->callers[i] - 1;
 
 		if (!same_library(call, &libdw))

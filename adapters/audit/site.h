@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Where and when a thread did something, and the names of the functions that it was in. */
+/*
+ * A site records when a thread did something, and its call stack. Capturing one is cheap. It is
+ * turned into frames, with names and lines, only for a report.
+ */
 #ifndef ADAPTERS_AUDIT_SITE_H
 #define ADAPTERS_AUDIT_SITE_H
 
@@ -33,7 +36,10 @@ struct frames {
 void capture_site(struct site *site);
 bool same_callers(const struct site *a, const struct site *b);
 
-/* One thread at a time. It is slow, and the strings are never freed. It leaves out mrwatch's own frames. */
+/*
+ * Turn @site's return addresses into @frames, leaving out the audit's own. Only one thread may call
+ * this at a time. It is slow, and the strings that it allocates are never freed.
+ */
 void name_callers(const struct site *site, struct frames *frames);
 
 #endif /* ADAPTERS_AUDIT_SITE_H */

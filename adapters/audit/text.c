@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* A report as people read it. */
+/* Formats the audit's report of a stale key as text. */
 #include <inttypes.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -70,7 +70,10 @@ static void write_frames(FILE *file, const struct frames *frames)
 	}
 }
 
-/* A process in a time namespace has another clock than the module. */
+/*
+ * Print how long before the use @time was, unless it falls outside the life of the registration.
+ * That can happen in a time namespace, where the process's clock differs from the module's.
+ */
 static void write_age(FILE *file, uint64_t time, const struct finding *finding)
 {
 	if (time >= finding->origin.site.time && time <= finding->site.time)

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* Asking the module which pages of a key have changed. */
+/*
+ * The audit's slow path: asks the module whether the pages that a request uses have changed, and
+ * finds and revokes remote keys that have lost all their pages.
+ */
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,7 +15,10 @@
 #include "base/log.h"
 #include "registrations/telling.h"
 
-/* With the lock held, which keeps the registration and so its pins. */
+/*
+ * Ask the module which pages of the range differ from those that were registered. The caller holds
+ * the process's lock, so the key cannot be deregistered and its pages unpinned meanwhile.
+ */
 static int find_changed(const struct key *key, uintptr_t addr, size_t len,
 			struct mrwatch_check *check)
 {
@@ -38,15 +44,16 @@ static bool has_lost_all_pages(const struct key *key)
 	uintptr_t addr = (uintptr_t)key->registration.request.addr;
 	size_t len = key->registration.request.len;
 
-	/* The ends come first, since the whole can take long. */
+	/* Check the first and the last page before the whole range, which can take long. */
 	return has_changed_throughout(key, addr, 1) &&
 	       has_changed_throughout(key, addr + len - 1, 1) &&
 	       has_changed_throughout(key, addr, len);
 }
 
 /*
- * Only the kernel's object ends. The program keeps its struct ibv_mr, and when it deregisters
- * that, the verbs layer answers for the kernel. The handle may by then be another object's.
+ * Destroy the key in the kernel, but leave the program its struct ibv_mr. The kernel may give the
+ * handle to another object, so we overwrite it with DESTROYED_EARLY. When the program deregisters
+ * the key, cmd_dereg_mr() sees that mark and reports success without calling the kernel.
  */
 static void revoke_key(struct audit *audit, struct key *key)
 {
@@ -91,7 +98,11 @@ struct buckets *catch_up_with_changes(void)
 	return load_acquire(&audit->buckets);
 }
 
-/* With the lock held. What lies outside the registration is for the device to refuse. */
+/*
+ * Returns true, and fills in @finding, if @sge uses pages of @key that have changed. Bytes outside
+ * the registration are ignored, since the device refuses those itself. The caller holds the
+ * process's lock.
+ */
 static bool find_stale_pages(struct key *key, const struct ibv_sge *sge, struct finding *finding)
 {
 	const struct request *request = &key->registration.request;
@@ -106,7 +117,10 @@ static bool find_stale_pages(struct key *key, const struct ibv_sge *sge, struct 
 		the_process->audit->tally.unjudged++;
 		return false;
 	}
-	/* Once a key is revoked nothing pins its frames, and they may come back. */
+	/*
+	 * A revoked key pins nothing, so its old frames may have been reused at the same address.
+	 * The pages then compare equal, but the use is still stale.
+	 */
 	if (!finding->changed.length && key->registration.mr->handle == DESTROYED_EARLY) {
 		finding->changed.addr = finding->addr;
 		finding->changed.length = finding->len;

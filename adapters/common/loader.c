@@ -100,9 +100,9 @@ bool object_needs(const struct object *user, const struct object *library)
 bool object_contains(const struct object *object, const char *text)
 {
 	const ElfW(Phdr) *segments = object->segments;
-	/* Constants share the code's segment only where they have none of their own. */
+	/* Search the read-only segments, or the code segment if the object has none. */
 	ElfW(Word) flags = PF_R | PF_X;
-	/* In a program with AddressSanitizer, its memmem() would object to the gaps between them. */
+	/* Use libc's own memmem(). AddressSanitizer's would trip on the red zones of constants. */
 	typeof(memmem) *search = BESIDE(gnu_get_libc_version, memmem);
 
 	for (int i = 0; i < object->nr_segments; i++)
@@ -116,7 +116,7 @@ bool object_contains(const struct object *object, const char *text)
 	return false;
 }
 
-/* The tables of versions are lists, whose members give the distance to the next, or 0. */
+/* Step along one of ELF's version lists. Each member holds the offset of the next, or 0. */
 static const void *follow(const void *member, size_t distance)
 {
 	return distance ? (const char *)member + distance : NULL;
@@ -144,7 +144,10 @@ const char *symbol_version(const struct object *object, size_t index)
 	return "";
 }
 
-/* The run of symbols among which a name must be, by either kind of hash table. */
+/*
+ * Set [@first, @end) to the symbols that could be @name: its chain in the GNU hash table, or all
+ * symbols if the object has only a System V table.
+ */
 static void find_candidates(const struct object *object, const char *name, uint32_t *first,
 			    uint32_t *end)
 {

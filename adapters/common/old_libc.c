@@ -21,7 +21,7 @@ int fstat(int fd, struct stat *status)
 	return syscall(SYS_newfstatat, fd, "", status, AT_EMPTY_PATH);
 }
 
-/* C23's differ only in reading "0b". */
+/* The C23 versions differ only in accepting the prefix "0b", so the older ones will do. */
 #define WITHOUT_C23(type, name)                                      \
 	type name(const char *text, char **end, int base);           \
 	type __isoc23_##name(const char *text, char **end, int base) \

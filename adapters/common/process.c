@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Starting a process: at its first use of RDMA, and again in a forked child. */
+/* Sets up struct process at the first use of RDMA, and again in a forked child. */
 #include <errno.h>
 #include <stdio.h>
 #include <time.h>
@@ -13,7 +13,7 @@
 #include "common/process.h"
 
 static const uint64_t no_changes;
-/* Stands in until the process starts, and for good if there is no memory for the real one. */
+/* the_process points here until the process starts, or for ever if allocation fails. */
 static struct process unstarted = { .changes = &no_changes };
 
 struct process *the_process = &unstarted;
@@ -71,8 +71,9 @@ static void start_figures(struct process *process)
 }
 
 /*
- * The one fork handler. The stacks' caches in a child still hold the parent's registrations,
- * which lead to the parent's pages. The first catch_up() has them all dropped.
+ * Runs when a forked child starts. The stacks' caches in the child still hold the parent's
+ * registrations, whose keys lead to the parent's pages. Arrange for the first catch_up() to have
+ * the stacks drop them all.
  */
 static void forget_parent(struct process *process)
 {

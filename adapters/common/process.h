@@ -1,10 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * All that the adapters keep for a process, and for each of its threads.
+ * The adapters' state for the process, and for each of its threads.
  *
- * The process starts when it first uses RDMA. The kernel clears its struct in a forked child,
- * which therefore has no watch, registration or held lock of its parent's, and starts afresh.
- * What a child must inherit, such as which stacks are loaded, is kept elsewhere and without locks.
+ * struct process is set up ("started") at the first use of RDMA. It lives in memory that the kernel
+ * zeroes in a forked child, so the child has none of its parent's watches, records or held locks,
+ * and starts again. What a child must inherit, such as which stacks are loaded, is kept elsewhere
+ * and has no lock of its own.
  */
 #ifndef ADAPTERS_PROCESS_H
 #define ADAPTERS_PROCESS_H
@@ -30,7 +31,7 @@ struct amount {
 	uint64_t regions;
 };
 
-/* What was asked of libibverbs. */
+/* The arguments of a call that registers memory. */
 struct request {
 	struct ibv_pd *pd;
 	const void *addr;
@@ -42,24 +43,26 @@ struct request {
 };
 
 /*
- * One registration cache of a stack's: a context of UCX, a domain of libfabric, or whatever else
- * a stack caches. It is reused but never freed, since its registrations may outlive it.
+ * One of a stack's registration caches: a UCX context, a libfabric domain, or the catch-all for the
+ * stack's other registrations. The struct is reused but never freed, because records that point to
+ * it may outlive the cache.
  */
 struct cache {
 	struct cache *next; /* in all_caches */
 	enum mrw_stack_id stack;
 	/*
-	 * A stack releases what it has dropped only at its next miss. This causes one, by
-	 * registering @bait. It is NULL if that cannot be done.
+	 * A stack deregisters what it has dropped only at its next miss. This function forces a
+	 * miss by registering the page @bait. It is NULL if that cannot be done for this cache.
 	 */
 	void (*flush)(struct cache *cache, void *bait);
 	void *handle; /* the stack's own; NULL while the struct is unused */
 	bool thread_safe; /* any thread may call @flush */
-	const struct thread *only_thread; /* else this one may; NULL once a second has used it */
+	/* Otherwise only this thread may. NULL once a second thread has used the cache. */
+	const struct thread *only_thread;
 
 	struct range *kept; /* its registrations that it has not been told to drop */
 	struct amount dying; /* what its next miss will release, unless that is in use */
-	unsigned long dead; /* how many of those have lost their pages */
+	unsigned long dead; /* how many of @dying are stale */
 	unsigned long misses;
 };
 
@@ -75,23 +78,26 @@ struct cache {
  *			a stack's hooks may deregister from inside free().
  */
 struct process {
-	/* The module's count of changes. It comes first, for thunks.S. NULL in a forked child. */
+	/*
+	 * Points to the module's count of changes. thunks.S needs it to be the first member. It is
+	 * NULL in a forked child until that starts.
+	 */
 	const uint64_t *changes;
 	bool started;
-	bool forked; /* from a process that had started */
-	bool has_inherited; /* and the stacks have yet to drop what they inherited */
+	bool forked; /* this is the child of a process that had started */
+	bool has_inherited; /* the stacks have yet to drop the parent's registrations */
 	pthread_mutex_t lock, telling, flushing;
 
 	struct mrw_settings settings;
 	struct mrw_device device; /* its ring is NULL without the module */
-	struct mrw_cause no_module; /* why */
+	struct mrw_cause no_module; /* why the module cannot be used */
 	struct mrw_process_figures figures;
 	struct mrw_figures_writer figures_writer;
-	uint32_t causes_said; /* a bit for each cause of failure that has had its line */
+	uint32_t causes_said; /* a bit for each cause of failure that has been printed */
 
 	struct {
 		struct range *by_mr; /* by the address of the struct ibv_mr */
-		struct range *late; /* libfabric's entries that have none (libfabric/late.c) */
+		struct range *late; /* libfabric's entries without an ibv_mr (libfabric/late.c) */
 		struct range *doubted; /* dropped ones that libfabric's cache may still have */
 		size_t nr_late;
 		struct cds_list_head oldest; /* kept ones, oldest first */
@@ -99,7 +105,8 @@ struct process {
 		struct cds_list_head to_tell;
 		struct cds_list_head spare;
 		struct amount held, kept;
-		struct cache other_caches[MRW_STACKS]; /* for what is in no cache that we know */
+		/* For registrations that belong to no cache that we know. */
+		struct cache other_caches[MRW_STACKS];
 		uint64_t retired[RETIRED_WATCHES]; /* dead watches, to remove in one system call */
 		uint32_t nr_retired;
 	} records;
@@ -108,12 +115,12 @@ struct process {
 		/* A registration of up to this many bytes passes no limit. Read without the lock. */
 		size_t bytes_free;
 		bool started;
-		bool outdated; /* something that we do not count may have used up room */
+		bool outdated; /* a new queue may have used up room, so read VmPin again */
 		bool has_run_short; /* the job has shown that not all its buffers fit */
 		bool has_failed; /* a registration has just failed for a shortage */
 		bool has_cgroup;
 		uint64_t memlock; /* or MRW_UNLIMITED, also with CAP_IPC_LOCK */
-		uint64_t other_pins; /* of queues and io_uring */
+		uint64_t other_pins; /* bytes pinned by other things, such as queues and io_uring */
 		uint64_t device_regions;
 		uint64_t cgroup_regions_free;
 		unsigned int nr_devices;
@@ -133,8 +140,9 @@ struct process {
 
 	struct {
 		pthread_mutex_t attaching, turn;
-		bool doubts_all; /* its cache may still have entries of a parent's */
-		size_t doubts; /* records.doubted, and one for the above. Read without the lock */
+		bool doubts_all; /* libfabric's cache may still have the parent's entries */
+		/* The size of records.doubted, plus 1 for @doubts_all. Read without the lock. */
+		size_t doubts;
 		bool holds_reaper;
 	} libfabric;
 
@@ -144,7 +152,7 @@ struct process {
 struct thread {
 	/* The entry through which the running wrapper was called. It comes first, for thunks.S. */
 	struct entry *entry;
-	struct cache *cache; /* of its latest look-up */
+	struct cache *cache; /* the cache of this thread's latest look-up */
 	const struct ibv_mr *latest; /* its latest registration */
 	const void *libibverbs; /* an address in the copy that it last called */
 	bool in_verbs; /* a wrapper of libibverbs is running, so inner ones only pass calls on */
@@ -153,7 +161,7 @@ struct thread {
 	bool has_turn; /* it holds libfabric.turn */
 	bool in_look_up; /* a failed registration may yet be retried */
 	struct {
-		struct cache *context; /* that ucp_init() is making */
+		struct cache *context; /* the context that ucp_init() is creating */
 		bool making_cache;
 		bool asked_for_unmaps;
 	} ucx;
@@ -165,24 +173,27 @@ struct thread {
 		enum mrw_stack_id stack;
 		int error;
 		unsigned int cause; /* MRW_CAUSE_NONE until it has been found */
-		bool pending; /* it waits for the end of the look-up */
+		bool pending; /* it is reported only if the whole look-up fails */
 	} failure;
 };
 
 extern struct process *the_process HIDDEN;
-/* This model is the cheapest to reach. glibc keeps room for it in libraries that come late. */
+/*
+ * initial-exec is the fastest TLS model for a library. It works even if we are loaded by dlopen(),
+ * because glibc reserves some static TLS for that.
+ */
 extern _Thread_local struct thread this_thread HIDDEN __attribute__((tls_model("initial-exec")));
 
-/* The count of changes up to which the stacks have been told all, or NOT_CAUGHT_UP. */
+/* The module's count of changes when the stacks were last told of them all, or NOT_CAUGHT_UP. */
 extern uint64_t changes_told HIDDEN;
 #define NOT_CAUGHT_UP UINT64_MAX
 
-/* It only grows, so it is read without a lock. A forked child inherits it. */
+/* The list of caches. It only grows, so it is read without a lock. A forked child inherits it. */
 extern struct cache *all_caches HIDDEN;
 #define for_each_cache(cache) \
 	for (struct cache * (cache) = load_acquire(&all_caches); cache; (cache) = (cache)->next)
 
-/* Each library defines this, to say which of the three it is. */
+/* Three libraries are built from these sources. Each defines this to say which it is. */
 extern const enum role {
 	ROLE_PRELOAD,
 	ROLE_AUDIT,
@@ -219,7 +230,10 @@ static inline bool has_module(void)
 	return this_process()->device.ring;
 }
 
-/* The test that thunks.S makes. It takes no lock, and starts nothing. */
+/*
+ * Whether the stacks have been told of every change. It takes no lock and does not start the
+ * process. thunks.S makes the same test in assembler.
+ */
 static inline bool is_caught_up(void)
 {
 	const uint64_t *changes = load_acquire(&load_acquire(&the_process)->changes);

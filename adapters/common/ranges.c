@@ -32,7 +32,7 @@ static struct range *updated(struct range *top)
 	return top;
 }
 
-/* Each of these three returns the new top. */
+/* with(), joined() and without() each return the new top of the subtree. */
 static struct range *with(struct range *top, struct range *range)
 {
 	struct range *child;

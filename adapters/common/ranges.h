@@ -20,12 +20,12 @@ void range_remove(struct range **tree, struct range *range);
 /* @visit must leave this tree as it is. */
 void range_for_each(struct range *tree, void (*visit)(struct range *range));
 
-/* One with these very ends, or NULL. */
+/* Returns a range with exactly this start and end, or NULL. */
 struct range *range_find(struct range *tree, uintptr_t start, uintptr_t end);
-/* One that contains all from @start to @end, or NULL. */
+/* Returns a range that contains everything from @start to @end, or NULL. */
 struct range *range_find_cover(struct range *tree, uintptr_t start, uintptr_t end);
 
-/* One that contains any of it, or NULL. */
+/* Returns a range that overlaps the one from @start to @end, or NULL. */
 static inline struct range *range_find_overlap(struct range *tree, uintptr_t start, uintptr_t end)
 {
 	return range_find_cover(tree, end - 1, start + 1);

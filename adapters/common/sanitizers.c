@@ -4,7 +4,7 @@
 
 #include "preload.h"
 
-/* For a job that replaces the ASAN_OPTIONS which "mrwatch run" has set. */
+/* "mrwatch run" also puts this option in ASAN_OPTIONS, but a job may overwrite that variable. */
 MRW_API const char *__asan_default_options(void);
 
 const char *__asan_default_options(void)

@@ -100,7 +100,7 @@ void stack_warn_node(const struct stack *stack, const char *fmt, ...)
 	say(stack, NULL, text);
 }
 
-/* A state gives way only to a worse one. */
+/* Record the stack's state. It can only get worse, so a later success never hides a problem. */
 static void set_state(struct stack *stack, enum mrw_hooks hooks, enum mrw_verdict verdict,
 		      const char *reason)
 {
@@ -142,7 +142,7 @@ static void leave_alone(struct stack *stack, const char *reason)
 	set_state(stack, MRW_HOOKS_STOCK, MRW_NOT_PROTECTED, reason);
 	if (!this_process()->settings.run_strict)
 		return;
-	/* From every rank, since the launcher may kill the one that would speak for the node. */
+	/* Every rank prints this, since the launcher may kill the others as soon as one exits. */
 	stack_warn(stack, STRICT_LINE, reason);
 	_exit(EXIT_CANNOT_PREPARE);
 }
@@ -205,7 +205,7 @@ static const char *watch_error_text(int error)
 
 void stack_cannot_watch(const struct stack *stack, const void *addr, size_t len, int error)
 {
-	/* A range that was changing at that moment will be cached next time. */
+	/* These errors mean that the range was changing just then. They merit no warning. */
 	bool passing = error == -ESTALE || error == -EAGAIN || error == -ENOENT;
 
 	mrw_log(MRW_LOG_DEBUG, "cannot watch %zu bytes at %p: %s", len, addr,

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
- * Putting thunks into the global offset table of each object, as it is loaded. Where we cannot be
- * sure which function a slot will lead to, we leave it alone, and that call runs as without us.
+ * Puts our thunks into the global offset table of each object as it is loaded (see entries.h). If
+ * we cannot be sure which function a slot will lead to, we leave the slot alone, and that call runs
+ * as it would without mrwatch.
  */
 #include <string.h>
 #include <sys/mman.h>
@@ -26,7 +27,7 @@ _Static_assert(sizeof(struct entry) == ENTRY_SIZE && offsetof(struct entry, stub
 		       !offsetof(struct thread, entry) && !offsetof(struct process, changes),
 	       "thunks.S knows the layout");
 
-/* A library may have nothing in a section. */
+/* Weak, because the linker defines these symbols only if the section is not empty. */
 #define SECTION(type, name)                                              \
 	extern const type __start_##name[] HIDDEN __attribute__((weak)); \
 	extern const type __stop_##name[] HIDDEN __attribute__((weak))
@@ -38,7 +39,10 @@ extern const char thunks[] HIDDEN;
 void catch_up_stub(void) HIDDEN;
 void wrapper_stub(void) HIDDEN;
 
-/* They change only while an object is initialised, and the dynamic linker does one at a time. */
+/*
+ * These need no lock. They change only while an object is being initialised, and the dynamic linker
+ * initialises one object at a time.
+ */
 struct entry entries[MAX_ENTRIES];
 static size_t nr_entries;
 
@@ -86,7 +90,7 @@ static void *find_target(struct slot *slot)
 
 	if (!find_object_holding(bound, &holder))
 		return NULL;
-	/* The audit and the preload may both stand before a function. */
+	/* The slot may already lead to our other library: both can intercept one function. */
 	if (object_is_ours(&holder) && holder.dynamic != slot->caller->dynamic)
 		return object_holds(&holder, thunks) ? NULL : bound;
 	if (function_in(&holder, find_definition(&holder, slot->name)) == bound)
@@ -116,7 +120,7 @@ static const void *find_thunk(const struct slot *slot, void *real, void *wrapper
 	return thunks + i * THUNK_SIZE;
 }
 
-/* The dynamic linker has made the whole pages of one segment read-only. */
+/* Whether @page is one that the dynamic linker made read-only after relocation (RELRO). */
 static bool is_read_only(const struct object *object, uintptr_t page)
 {
 	for (int i = 0; i < object->nr_segments; i++) {
@@ -187,9 +191,10 @@ static void bind_table(const struct object *object, const ElfW(Rela) * table, si
 		const char *name = strings + symbols[index].st_name;
 
 		/*
-		 * Code that was built with -fno-plt calls through slots for addresses. But a library
-		 * may also take the address of its own function to find out where it is, so of its
-		 * own we take only the few that we wrap.
+		 * Code built with -fno-plt calls through address slots, so we bind those too. But a
+		 * library may take the address of one of its own functions to find out where it is
+		 * loaded. So an address slot for the object's own function is bound only if we have
+		 * a wrapper for it.
 		 */
 		if (type == CALL_SLOT ||
 		    (type == ADDRESS_SLOT &&
@@ -203,7 +208,7 @@ static bool bind_object(const struct object *object, void *unused)
 	if (object_holds(object, thunks))
 		return false;
 	bind_table(object, dynamic_table(object, DT_JMPREL), 0, dynamic_value(object, DT_PLTRELSZ));
-	/* Those that name no symbol come first. */
+	/* Skip the relative relocations, which come first and name no symbol. */
 	bind_table(object, dynamic_table(object, DT_RELA), dynamic_value(object, DT_RELACOUNT),
 		   dynamic_value(object, DT_RELASZ));
 	return false;
@@ -215,7 +220,7 @@ static enum {
 	STANDING_ASIDE
 } progress;
 
-/* The objects that are loaded so far are all relocated, though few may be initialised. */
+/* Bind every object loaded so far. All are relocated by now, even if not yet initialised. */
 __attribute__((constructor)) static void bind_loaded_objects(void)
 {
 	int saved = errno;
@@ -233,7 +238,10 @@ struct news {
 	bool is_after_us;
 };
 
-/* Passes the news to the next library of ours, whose __gmon_start__ is hidden behind this one. */
+/*
+ * Tell the next mrwatch library in the process about the new object. The dynamic linker calls only
+ * the first __gmon_start__, so that library would not hear of it otherwise.
+ */
 static bool pass_on(const struct object *object, void *arg)
 {
 	struct news *news = arg;
@@ -263,16 +271,16 @@ static void note_loaded(const void *addr)
 MRW_API void mrw_bind_object(const void *addr) __attribute__((alias("note_loaded")));
 
 /*
- * The start-up code of every object calls this, if anybody defines it, after the object has been
- * relocated and before its constructors run. It is meant for gprof, and is no function of libc's.
- * So we hear of each dlopen() without standing before it.
+ * This is how we learn of each dlopen() without wrapping it. Every object's start-up code calls
+ * __gmon_start__, if it is defined, after the object is relocated and before its constructors run.
+ * The symbol is meant for gprof, and libc does not define it.
  */
 MRW_API void __gmon_start__(void);
 
 __attribute__((no_sanitize("address", "thread", "undefined"))) void __gmon_start__(void)
 {
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-	/* The sanitizer starts with our constructors. */
+	/* Instrumented code cannot run until our constructors have started the sanitizer. */
 	if (progress == NOT_YET)
 		return;
 #endif

@@ -1,12 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * How we come to stand before a function of a stack's, or of libibverbs.
+ * How we intercept calls to a stack or to libibverbs.
  *
- * We export none of those functions. The dynamic linker first decides, as it would without us,
- * which function each caller reaches, and writes its address into the caller's global offset
- * table. We then put a thunk there, which runs our code and goes on to that same address. So each
- * call reaches its own copy of a library, and a program that looks for a function finds only what
- * it really has. A call that goes through no such table, as one by dlsym() does, passes us by.
+ * We do not export functions of the same names, as most preloads do. The dynamic linker first
+ * decides, as it would without us, which function each caller reaches, and writes its address into
+ * the caller's global offset table. We then replace that address with a thunk, which runs our code
+ * and goes on to the original address.
+ *
+ * So each call reaches its own copy of a library, and a program that looks for a function finds
+ * only what it really has. A call that goes through no such table, as through a pointer from
+ * dlsym(), is not intercepted.
  */
 #ifndef ADAPTERS_ENTRIES_H
 #define ADAPTERS_ENTRIES_H
@@ -23,7 +26,7 @@
 #include "common/loader.h"
 #include "common/process.h"
 
-/* Each entry has a thunk of its own. It is never freed. */
+/* An intercepted function. Each entry has a thunk of its own, and is never freed. */
 struct entry {
 	void *real; /* the function that the caller was bound to */
 	void (*stub)(void); /* where the thunk goes: one of the two in thunks.S */
@@ -44,14 +47,17 @@ struct wrapped {
 	static const struct wrapped wrapped_##name \
 		__attribute__((used, section("mrw_wrapped"))) = { #name, wrapper }
 
-/* A wrapper reads this before it calls anything, since the next wrapper will change it. */
+/* A wrapper must read this before it calls anything, since a nested wrapper overwrites it. */
 #define THIS_ENTRY (this_thread.entry)
 #define REAL(entry, function) ((typeof(function) *)(entry)->real)
 
-/* We catch up before each function whose name @matches. That costs a dozen instructions. */
+/*
+ * A family of functions that need no wrapper. The thunk only calls catch_up() before each function
+ * whose name @matches, which costs a dozen instructions if nothing has changed.
+ */
 struct family {
 	bool (*matches)(const char *name);
-	void (*found)(void); /* optional: some object calls one of them */
+	void (*found)(void); /* optional; called when an object is found to use one of them */
 };
 
 #define CATCH_UP_BEFORE(name, ...)               \

@@ -1,13 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The code that stands in callers' global offset tables. It is in assembler because it must pass
- * on any arguments untouched, without knowing their types. In C it would be:
+ * The thunks whose addresses binding.c writes into callers' global offset tables. They are in
+ * assembler because they must pass on any arguments untouched, without knowing their types.
+ * In C they would be:
  *
  *	thunk N:	entry = &entries[N]; goto entry->stub;
  *	wrapper_stub:	this_thread.entry = entry; goto entry->wrapper;
  *	catch_up_stub:	if (!is_caught_up()) catch_up_now(); goto entry->real;
  *
- * It uses only registers that no call preserves and no argument is passed in.
+ * They use only registers that no call preserves and no argument is passed in.
  */
 #include "entries/entries.h"
 

@@ -9,9 +9,9 @@
 #include "common/loader.h"
 #include "libfabric/libfabric.h"
 
-/* From this one on, libfabric asks about the entry's range at every hit. */
+/* From this release on, libfabric asks its monitor about the entry's range at every hit. */
 #define OLDEST_VERSION FI_VERSION(1, 15)
-/* The earliest whose ofi_mr_cache_find(), which cxi uses, is known to ask too. */
+/* The first release known to ask also in ofi_mr_cache_find(), which the cxi provider uses. */
 #define FIRST_TO_ASK_IN_FIND FI_VERSION(2, 1)
 
 /* Providers whose domains have the cache, and register with libibverbs. */
@@ -35,7 +35,10 @@ static bool has_device(const char *pattern)
 	return err != GLOB_NOMATCH;
 }
 
-/* An import cannot be undone, and serves all providers. So the hardware is reason enough. */
+/*
+ * Returns why this libfabric must not get our monitor, or NULL. An import cannot be undone and
+ * applies to every provider, so we refuse if the node merely has the hardware of an unsafe one.
+ */
 static const char *unsafe_because(uint32_t version)
 {
 	if (version < OLDEST_VERSION)
@@ -66,7 +69,10 @@ static uint32_t announce(const void *copy)
 	return version;
 }
 
-/* Returns 0, or -errno. For the latter @refusal says why, unless a line has said so already. */
+/*
+ * Import our monitor if that is safe. Returns 0 or -errno. On failure @refusal gives the reason, or
+ * is NULL if a warning has given it already.
+ */
 static int import(const void *copy, bool on_request, const char **refusal)
 {
 	const struct process *process = the_process;

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
- * Standing before a domain's fi_mr_reg(), by its public tables of operations. libfabric releases
- * dropped entries at the start of a look-up, so dropping them just before one frees their pins
- * before the next are taken.
+ * Intercepts a domain's fi_mr_reg() and its variants, by replacing the domain's public tables of
+ * operations. libfabric deregisters dropped entries at the start of a look-up. So we have it drop
+ * entries just before one, and their pages are unpinned before any new ones are pinned.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -16,7 +16,7 @@
 #include "registrations/telling.h"
 #include "verbs/failures.h"
 
-/* The one provider whose cache is known to bear calls from any thread. */
+/* The only provider whose cache is known to be safe to call from any thread. */
 #define THREAD_SAFE_PROVIDER "verbs"
 
 /* FI_MR_DMABUF, which older headers lack. */
@@ -29,7 +29,7 @@
 		void *room[32]; \
 	}
 
-/* It is never freed, but serves every fabric of its kind. */
+/* Our copy of a provider's fabric operations. Fabrics of one kind share it; it is never freed. */
 struct fabric {
 	TABLE(struct fi_ops_fabric) table;
 	const struct fi_ops_fabric *real;
@@ -45,7 +45,10 @@ struct domain {
 	TABLE(struct fi_ops) fid;
 	const struct fi_ops_mr *real_mr;
 	const struct fi_ops *real_fid;
-	bool takes_turns; /* with the reaper, whose purges would race with its misses */
+	/*
+	 * Look-ups take libfabric.turn, because the reaper's purges would race with their misses.
+	 */
+	bool takes_turns;
 };
 
 static struct fabric *fabrics;
@@ -97,7 +100,10 @@ static inline void begin_look_up(struct domain *domain, const void *addr, size_t
 	this_thread.in_look_up = true;
 }
 
-/* The domain has evicted all of its own. Other caches may yet give way. */
+/*
+ * A registration has failed even though the domain evicted its own idle entries. Returns true if a
+ * retry may succeed because other caches were told to drop theirs.
+ */
 static __attribute__((noinline)) bool should_retry(struct domain *domain, const void *addr,
 						   size_t len)
 {
@@ -124,8 +130,9 @@ static __attribute__((noinline)) bool should_retry(struct domain *domain, const 
 	})
 
 /*
- * Without our monitor, libfabric enters a registration in its cache only after it has made it. If
- * another thread told it to drop that in between, there was nothing to drop, so it is told again.
+ * libfabric adds a registration to its cache only after making it. If another thread told it to
+ * drop the range in between, it had nothing to drop, and without our monitor it would keep a stale
+ * entry. So we tell it again.
  */
 static __attribute__((noinline)) void drop_latest_again(void)
 {
@@ -177,7 +184,7 @@ static int regattr(struct fid *fid, const struct fi_mr_attr *attr, uint64_t flag
 		       regattr(fid, attr, flags, mr));
 }
 
-/* Any look-up makes a domain release what it has dropped. After the first, this one hits. */
+/* Look up @bait, since any look-up makes a domain deregister what it has dropped, even a hit. */
 static void flush(struct cache *cache, void *bait)
 {
 	bool took_turn = take_turn((struct domain *)cache);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The functions of libfabric's that the preload stands before. */
+/* The preload's wrappers for fi_fabric() and fi_open(). */
 #include <string.h>
 
 #include <rdma/fi_ext.h>
@@ -16,7 +16,7 @@ static int open_fabric(struct fi_fabric_attr *attr, struct fid_fabric **fabric, 
 	typeof(fi_fabric) *real = THIS_ENTRY->real;
 	int err = real(attr, fabric, context);
 
-	/* If the call went to libmrwatch-libfabric, that has told us itself. */
+	/* If @real is libmrwatch-libfabric's fi_fabric(), it has called note_fabric() already. */
 	if (!err && BESIDE(real, fi_version))
 		note_fabric(real, attr->prov_name ?: "", *fabric);
 	return err;
@@ -28,7 +28,7 @@ static int close_nothing(struct fid *fid)
 	return 0;
 }
 
-/* This is what libfabric would have known without us. */
+/* Open MPI's hooks report ranges here. We use them only to count rescues. */
 static void hear_of_release(struct fid_mem_monitor *monitor, const void *addr, size_t len)
 {
 	note_heard(MRW_STACK_LIBFABRIC, addr, len);
@@ -47,9 +47,10 @@ static int accept_monitor(struct fid *cache, struct fid *fid, uint64_t flags)
 }
 
 /*
- * Open MPI imports a monitor of its own before it opens a fabric, and the first import wins. Ours
- * sees all that its would, so we come first and let Open MPI believe that it has succeeded. A
- * refusal would make it give up its hooks, which other caches may need.
+ * Open MPI imports a monitor of its own into libfabric before it opens a fabric, and only the first
+ * import takes effect. Our monitor sees every change that Open MPI's would, so we import ours first
+ * and give Open MPI a dummy object on which its import succeeds. If its import failed, Open MPI
+ * would turn off its hooks, which other caches may need.
  */
 static int open_object(uint32_t version, const char *name, void *attr, size_t attr_len,
 		       uint64_t flags, struct fid **fid, void *context)

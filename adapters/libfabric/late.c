@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: MIT
 /*
- * Records for the entries of libfabric's that the verbs layer did not see being registered, as
- * those of cxi. Their watches are late ones: they begin only after the registration.
+ * Records for libfabric's cache entries that were not registered through libibverbs, such as those
+ * of the cxi provider. They get late watches, which are armed only after the registration.
  *
- * libfabric names an entry only by its range, and each domain may have an entry for the same
- * one. A new watch would vouch for them all. So a range keeps its record, even a dead one, until
- * no entry can be left: each has unsubscribed, or the range has been purged. Until then it takes
- * no new entries.
+ * libfabric identifies an entry to its monitor only by the range, and each domain may have its own
+ * entry for the same range. A new watch on that range would make all of them look valid, even stale
+ * ones. So a range keeps its record, even with a dead watch, until no entry can be left: each has
+ * unsubscribed, or the range has been purged. While its watch is dead, the range accepts no new
+ * entries.
  */
 #include <stdlib.h>
 #include <sys/param.h>
@@ -15,7 +16,10 @@
 #include "libfabric/libfabric.h"
 #include "registrations/registrations.h"
 
-/* Without unsubscribe, this many ranges are kept for each entry that a domain may cache. */
+/*
+ * An old libfabric never unsubscribes, so we cannot tell when an entry is gone. We then keep at
+ * most this many records for each entry that a domain may cache.
+ */
 #define RANGES_PER_ENTRY 4
 #define DEFAULT_MAX_ENTRIES 1024
 #define MIN_RANGES 64
@@ -66,7 +70,7 @@ int late_subscribe(const void *addr, size_t len)
 	int err = 0;
 
 	if (record) {
-		/* An entry that we refuse unsubscribes too. */
+		/* Count the entry even if we refuse it, since libfabric unsubscribes it anyway. */
 		record->entries++;
 		err = !record->dropped && mrw_proof_holds(&record->proof) ? 0 : -ESTALE;
 	}
@@ -97,7 +101,10 @@ void late_unsubscribe(const void *addr, size_t len)
 	process = lock_process();
 	record = find(process, addr, len);
 	if (record && record->entries && !--record->entries) {
-		/* This entry may have been one that the verbs layer serves, and ours still there. */
+		/*
+		 * If the process also has verbs registrations, the entry that left may have been
+		 * one of those, and ours may still be cached. Purge the range to be sure.
+		 */
 		if (process->records.by_mr) {
 			registration_drop(record);
 		} else {

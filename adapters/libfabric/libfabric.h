@@ -1,12 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * libfabric takes one monitor for host memory. Where it is known to ask that monitor at every hit,
- * we import ours, and it needs no hooks. Elsewhere it keeps its own, and we tell it through those.
+ * The adapter for libfabric.
  *
- * It subscribes to each new entry, and asks whether one is valid, under its lock. Telling it to
- * drop entries, which we call purging, takes that same lock. So a change first only makes us doubt
- * a range, and a purge follows where the lock is free. Coherence never waits for the purge;
- * releasing the pins does.
+ * libfabric uses one monitor for host memory. Where it is known to ask that monitor at every hit,
+ * we import ours, and libfabric needs no hooks. Elsewhere it keeps its own monitor, and we tell it
+ * of changes through that monitor's hooks.
+ *
+ * libfabric holds its lock when it subscribes a new entry or asks whether one is valid. Telling it
+ * to drop entries, which we call purging, takes the same lock, so we cannot purge from those calls.
+ * A change therefore first marks the range as doubted, and our monitor refuses hits on it. The
+ * purge follows later, outside the lock. Only the unpinning of the old pages has to wait for it.
  */
 #ifndef ADAPTERS_LIBFABRIC_H
 #define ADAPTERS_LIBFABRIC_H

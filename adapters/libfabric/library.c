@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* What libmrwatch-libfabric exports. Beside the preload, it leaves the work to that. */
+/* The exported functions of libmrwatch-libfabric. If the preload is loaded too, they call it. */
 #include <dlfcn.h>
 
 #include <mrwatch/libfabric.h>
@@ -29,7 +29,9 @@ int mrw_libfabric_attach(unsigned int flags)
 
 	if (flags)
 		return -EOPNOTSUPP;
-	/* That may load our plug-in, and with it the preload. */
+	/*
+	 * Initialising libfabric may load our plug-in and so the preload, which calls() must see.
+	 */
 	if (copy)
 		initialise_libfabric(copy);
 	return calls()->attach(copy);

@@ -9,7 +9,7 @@
 #include "registrations/telling.h"
 
 #define FIRST_TO_UNSUBSCRIBE FI_VERSION(2, 1)
-/* The first hit is published, and then one in so many. */
+/* The figures are written out at the first hit, and then once in this many hits. */
 #define HITS_BETWEEN_PUBLISHING 65536
 
 static struct fid_mem_monitor import;
@@ -59,19 +59,22 @@ static struct registration *find_latest(const void *addr, size_t len)
 	if (!latest || addr < latest->request.addr ||
 	    addr + len > latest->request.addr + latest->request.len)
 		return NULL;
-	/* Another's registration of the same range could end first, and take its watch along. */
+	/*
+	 * Do not rely on a registration that other code made for the same range. It could be
+	 * deregistered before libfabric's entry is dropped, and its watch would go with it.
+	 */
 	if (latest->cache->stack != MRW_STACK_LIBFABRIC && load_relaxed(&expects_late_entries))
 		return NULL;
 	return latest;
 }
 
-/* The verbs layer armed a watch before the registration, and so before this call. */
+/* Use the watch that the verbs layer armed for @registration to cover libfabric's new entry. */
 static int adopt(struct process *process, struct registration *registration)
 {
 	registration_move(registration, &process->records.other_caches[MRW_STACK_LIBFABRIC]);
 	if (registration->request.access & IBV_ACCESS_ON_DEMAND)
 		return 0;
-	/* We would not see a device's memory go, if the caller did not declare it as such. */
+	/* Refuse device memory that was passed as host memory: we would not see it being freed. */
 	if (registration->coverage == FOREIGN)
 		return -EMEDIUMTYPE;
 	if (registration->dropped || registration->coverage != WATCHED)
@@ -112,7 +115,10 @@ static inline uint64_t *hits(void)
 	return &figures_of(MRW_STACK_LIBFABRIC)->counters.hits;
 }
 
-/* libfabric names an entry only by its range, so one dead registration speaks for all there. */
+/*
+ * The slow path of valid(). libfabric identifies an entry only by its range, so we refuse the hit
+ * if any doubted registration overlaps that range.
+ */
 static __attribute__((noinline)) bool valid_after_changes(uintptr_t addr, size_t len)
 {
 	struct process *process = lock_process();

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
- * Catching up before each call of MPI and OpenSHMEM that takes a buffer or starts a transfer. That
- * reaches caches whose own look-ups we cannot see. The calls are known by their names alone, so
- * neither the MPI's binary interface nor the language matters.
+ * Calls catch_up() before each MPI or OpenSHMEM function that takes a buffer or starts a transfer.
+ * That protects caches whose own look-ups we cannot intercept. The functions are recognised by name
+ * alone, so neither the MPI's binary interface nor the language matters.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -44,7 +44,7 @@ static void note_mpi(void)
 
 CATCH_UP_BEFORE(mpi, is_transfer, note_mpi);
 
-/* The launcher starts the new ranks, and they get its environment and not ours. */
+/* Warn if spawned ranks will lack the preload. They get the launcher's environment, not ours. */
 static int spawn(WORDS)
 {
 	typeof(spawn) *real = THIS_ENTRY->real;

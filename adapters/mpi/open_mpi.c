@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
- * grdma, Open MPI's own cache. It hears of changes through Open MPI's hooks. We stand before the
- * two calls with which it uses its tree: to make room, and to learn which registrations it keeps.
+ * The adapter for grdma, Open MPI's own cache, which we tell of changes through Open MPI's hooks.
+ * We wrap the two functions by which it searches and adds to its tree of registrations. The first
+ * lets us make room before a look-up, and the second shows which registrations it keeps.
  */
 #include "entries/entries.h"
 #include "registrations/reaper.h"
@@ -9,7 +10,7 @@
 #include "registrations/room.h"
 #include "registrations/telling.h"
 
-/* With @partial_ok it is dropping a range, and may be inside free(). If not, it looks one up. */
+/* grdma sets @partial_ok when it drops a range, perhaps inside free(), and not for a look-up. */
 static int iterate(void *tree, void *addr, size_t len, bool partial_ok, void *callback, void *arg)
 {
 	typeof(iterate) *real = THIS_ENTRY->real;
@@ -36,8 +37,9 @@ static int insert(WORDS)
 	struct process *process;
 
 	/*
-	 * It keeps what it has just registered, or what the cache of UCX or libfabric has just given
-	 * it. Transports for shared memory use the same tree, and do neither.
+	 * Go on only if grdma is caching an RDMA registration: one that this thread has just made,
+	 * or has just got from the cache of UCX or libfabric. Shared-memory transports insert into
+	 * the same tree without doing either.
 	 */
 	if (status || (!this_thread.latest && !this_thread.cache))
 		return status;

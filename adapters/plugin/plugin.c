@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
- * libmrwatch-fi.so. libfabric loads it as it loads any provider, and it loads the preload, which
- * can join a running process. That imports our monitor when the program opens its first fabric.
+ * The plug-in, libmrwatch-fi.so. libfabric loads it like any provider, and all it does is load the
+ * preload into the running process. The preload then imports our monitor when the program opens its
+ * first fabric.
  */
 #include <dlfcn.h>
 #include <limits.h>
@@ -18,8 +19,8 @@
 #define FLAGS (RTLD_NOW | RTLD_GLOBAL)
 
 /*
- * What another stack has cached until now has no watch. Its hooks report the range of this call,
- * which the kernel refuses: see tell_hooks().
+ * Make the other stacks drop all that they have cached so far, since none of it has a watch. Their
+ * hooks report the range of this mremap(), and the kernel then refuses it: see tell_hooks().
  */
 static void empty_the_caches(void)
 {

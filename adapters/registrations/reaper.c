@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The reaper waits for changes, tells the stacks, and makes their caches release what is dead. */
+/* The reaper thread: waits for changes, tells the stacks, and has them release stale entries. */
 #include <poll.h>
 #include <signal.h>
 #include <sys/eventfd.h>
@@ -10,7 +10,7 @@
 #include "registrations/room.h"
 #include "registrations/telling.h"
 
-/* Reaping can cost a registration, so under churn one round serves many changes. */
+/* A round can cost a registration, so the reaper pauses to let one round serve many changes. */
 #define PAUSE_MS 100
 
 static bool forbidden;
@@ -57,7 +57,7 @@ static void *run(void *arg)
 	while (load_acquire(&process->reaper.running) && reap(process)) {
 		if (process->settings.reaper)
 			poll(NULL, 0, PAUSE_MS);
-		/* A change that came during the round has rung no bell. */
+		/* Do not sleep if a change came during the round, since it may not wake us. */
 		poll(sources, ARRAY_SIZE(sources), is_caught_up() ? -1 : 0);
 		if ((sources[0].revents | sources[1].revents) & POLLNVAL) {
 			mrw_log(MRW_LOG_WARN, "the program has closed the reaper's descriptors");

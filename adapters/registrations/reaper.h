@@ -5,14 +5,17 @@
 
 #include "common/stack.h"
 
-/* The thread runs while anybody holds it. False, after a warning, if it cannot start. */
+/*
+ * Take a reference to the thread, which runs while it has any. Warns and returns false if the
+ * thread cannot start.
+ */
 bool reaper_hold(void);
 void reaper_release(void);
 
 /* Acts on MRWATCH_REAPER for a new cache: starts the thread, or says why it would not help. */
 void reaper_serve(const struct stack *stack, bool can_be_reaped);
 
-/* A stack has turned up that cannot take changes from another thread. */
+/* Stop the reaper for good, because some stack cannot be told of changes from another thread. */
 void reaper_forbid(void);
 
 #endif /* ADAPTERS_REAPER_H */

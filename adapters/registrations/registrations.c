@@ -26,7 +26,10 @@ static void insert_by_memory(struct range **tree, struct registration *registrat
 	range_insert(tree, &registration->by_memory, start, start + registration->request.len);
 }
 
-/* Only host memory that a stack could be told to release goes on the list of the oldest. */
+/*
+ * Note that the stack's cache keeps @registration. It also joins records.oldest, from which we drop
+ * registrations to make room, if it is host memory and the user has not limited the stack.
+ */
 static void keep(struct registration *registration)
 {
 	const struct stack *stack = &stacks[registration->cache->stack];
@@ -126,7 +129,10 @@ void note_heard(enum mrw_stack_id stack, const void *addr, size_t len)
 	pthread_mutex_unlock(&process->lock);
 }
 
-/* A neighbour's munmap() and a fork() make a watch suspect, but move no page. */
+/*
+ * Whether the registration still has its pages. A suspect watch is revalidated first, because a
+ * fork() or the munmap() of a neighbouring range makes a watch suspect without moving any page.
+ */
 static bool still_holds(struct registration *registration)
 {
 	struct mrw_proof *proof = &registration->proof;
@@ -137,7 +143,10 @@ static bool still_holds(struct registration *registration)
 		return true;
 	if (!registration->has_frames || mrw_proof_word(proof) == MRWATCH_WORD_DEAD)
 		return false;
-	/* The lock keeps the registration, and so its pins, without which frames prove nothing. */
+	/*
+	 * Comparing frames is sound only while they are pinned. We hold the process's lock, so the
+	 * registration cannot be deregistered meanwhile.
+	 */
 	for (int i = 0; i < REVALIDATIONS && err == -EAGAIN; i++) {
 		err = mrw_revalidate(&the_process->device, registration->watch,
 				     MRWATCH_REVALIDATE_NOFAULT, &token);
@@ -177,7 +186,7 @@ static void look_at_watch(void *unused, uint64_t watch, uint64_t cookie)
 {
 	struct registration *registration = (struct registration *)(uintptr_t)cookie;
 
-	/* One that is not entered yet will read its word when it is. */
+	/* Skip a record that is not entered yet. Its watch is checked when it is entered. */
 	if (registration && load_relaxed(&registration->on_record) && registration->watch == watch)
 		look_at(&registration->by_key);
 }
@@ -213,7 +222,7 @@ struct registration *registration_new(const struct request *request, struct cach
 			       calloc(1, &observer ? observer.record_size : sizeof(*registration));
 	if (!registration)
 		return NULL;
-	/* The audit may be reading the proof of the record's last use. */
+	/* Store the proof atomically: the audit may still be reading this reused record. */
 	mrw_proof_publish(&registration->proof, always_holds);
 	CDS_INIT_LIST_HEAD(&registration->link);
 	registration->request = *request;
@@ -225,7 +234,10 @@ struct registration *registration_new(const struct request *request, struct cach
 	return registration;
 }
 
-/* Retired watches count against the module's caps. Returns whether there were any. */
+/*
+ * Remove the watches that were saved up for one system call. Returns whether there were any, since
+ * they count against the module's caps until now.
+ */
 static bool remove_retired(struct process *process)
 {
 	uint32_t count = process->records.nr_retired;
@@ -240,7 +252,7 @@ static void retire_watch(struct process *process, struct registration *registrat
 		return;
 	process->records.retired[process->records.nr_retired++] = registration->watch;
 	registration->watch = 0;
-	/* A watch that is not dead would go on costing the kernel work. */
+	/* Only dead watches are saved up. Any other would go on costing the kernel work. */
 	if (process->records.nr_retired == RETIRED_WATCHES ||
 	    mrw_proof_word(&registration->proof) != MRWATCH_WORD_DEAD)
 		remove_retired(process);
@@ -342,26 +354,29 @@ void registration_remove(struct registration *registration)
 	cds_list_add(&registration->link, &the_process->records.spare);
 }
 
-/* It confirms under the lock, so that an event is either seen here or finds it on record. */
+/*
+ * The watch is confirmed under the process's lock. So a change is either seen here, or its event is
+ * processed later and finds the record entered.
+ */
 void registration_enter_locked(struct registration *registration)
 {
 	struct process *process = the_process;
 	struct registration *outdated = registration_find(registration->mr);
 	struct cache *cache = registration->cache;
 
-	/* One that was deregistered unseen has left its record behind. */
+	/* An old record for this ibv_mr means that we missed its deregistration. */
 	if (outdated)
 		registration_remove(outdated);
 	if (!registration->watch_error &&
 	    !mrw_confirm(&process->device, registration->watch, &registration->proof))
 		registration->watch_error = -ESTALE;
 	registration->coverage = registration->watch_error ? UNWATCHED : WATCHED;
-	/* The kernel could not pin it, and yet the driver has: it is another device's memory. */
+	/* The module could not pin the range but the driver could, so it is device memory. */
 	if (registration->watch_error == -EMEDIUMTYPE) {
 		registration->coverage = FOREIGN;
 		registration->pinned = 0;
 	}
-	/* What this miss has not released is in use. */
+	/* This registration was a miss. Whatever the cache dropped and still has is in use. */
 	cache->misses++;
 	cache->dying = (struct amount){ 0 };
 	figures_of(cache->stack)->counters.lost_while_held += cache->dead;
@@ -384,7 +399,7 @@ int registration_enter(struct registration *registration, struct ibv_mr *mr)
 	lock_process();
 	registration_enter_locked(registration);
 	err = registration->coverage == UNWATCHED ? registration->watch_error : 0;
-	/* A program that only calls libibverbs never catches up. */
+	/* Read events here too, since nothing calls catch_up() in a plain verbs program. */
 	collect_changes();
 	unlock_process();
 	return err;

@@ -1,10 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * One record and one watch for each registration of the process. This is the one place that
+ * Keeps one record and one watch for each registration in the process. This is the only code that
  * knows which memory is pinned. It caches nothing and changes no key.
  *
- * When a registration's pages change, or its room is needed, its record is "dropped": it moves to
- * the queue that catch_up() tells the stacks about. It stays on record until it is deregistered.
+ * When a registration goes stale, or its room is needed, its record is "dropped": it joins a queue,
+ * and the next catch_up() tells the stacks to drop that range from their caches. The record itself
+ * stays until the stack deregisters the memory.
+ *
+ * "The lock" in this folder is the member @lock of struct process.
  */
 #ifndef ADAPTERS_REGISTRATIONS_H
 #define ADAPTERS_REGISTRATIONS_H
@@ -14,11 +17,11 @@
 enum coverage {
 	UNWATCHED, /* host memory without a watch, which no cache may keep */
 	WATCHED,
-	CHANGED, /* since it was registered */
+	CHANGED, /* stale: its pages have changed since it was registered */
 	FOREIGN, /* a GPU's or another device's, a dma-buf, or paged on demand: not ours to watch */
 };
 
-/* Its memory is reused but never freed, so an event that comes late may still look at it. */
+/* A record is reused but never freed, so a late event can safely look at it. */
 struct registration {
 	struct mrw_proof proof;
 	uint64_t watch; /* 0 if it has none */
@@ -35,11 +38,11 @@ struct registration {
 	int watch_error;
 	enum coverage coverage;
 	bool on_record;
-	bool has_frames; /* the module can compare them with the page tables */
-	bool kept; /* by its cache, as far as we know */
+	bool has_frames; /* the watch recorded its frames, so it can be revalidated */
+	bool kept; /* the stack's cache still has it, as far as we know */
 	bool dropped;
 	bool in_monitor; /* libfabric asks our monitor before it hits this one */
-	bool doubted; /* and our monitor refuses that hit */
+	bool doubted; /* our monitor refuses hits on it until libfabric has purged it */
 };
 
 #define registration_of(range, member) caa_container_of(range, struct registration, member)
@@ -55,32 +58,37 @@ extern const struct observer {
 	/* These three have the lock. */
 	void (*entered)(struct registration *registration);
 	void (*left)(struct registration *registration);
-	void (*changed)(struct registration *registration); /* once more, or for the first time */
+	void (*changed)(struct registration *registration); /* may be called more than once */
 	/* This device's queue pairs may offer the ibv_wr_ calls, which the audit must check too. */
 	void (*extended)(const struct ibv_context *context);
 } observer __attribute__((weak, visibility("hidden")));
 
 /* These take the lock. */
 
-/* A record that is not yet entered. NULL without memory. */
+/* Allocate a record, without entering it yet. Returns NULL if memory runs out. */
 struct registration *registration_new(const struct request *request, struct cache *cache);
-/* @flags are MRWATCH_WATCH_* bits. Returns 0 or -errno, which the record keeps too. */
+/*
+ * Arm the record's watch with the MRWATCH_WATCH_* @flags. Returns 0 or -errno, as in @watch_error.
+ */
 int registration_watch(struct registration *registration, uint32_t flags);
-/* The registration has been made. Returns the error for which it is UNWATCHED, or 0. */
+/* Enter the record once @mr exists. Returns the error that left it UNWATCHED, or 0. */
 int registration_enter(struct registration *registration, struct ibv_mr *mr);
-/* Takes it off the record before the real deregistration. NULL if it is not there. */
+/* Take out and return the record of @mr before it is deregistered. NULL if it has none. */
 struct registration *registration_take(const struct ibv_mr *mr);
 /* Undoes registration_take(), if the real deregistration has failed. */
 void registration_put_back(struct registration *registration);
-/* For one that was never entered, or has been taken. */
+/* Free a record that was never entered, or that registration_take() returned. */
 void registration_free(struct registration *registration);
 
-/* The stack's own hooks have reported a range, so its caches drop that. It may be inside free(). */
+/*
+ * Note that the stack's own hooks have reported a range, so that its registrations there do not
+ * count as rescues. This may be called from inside free().
+ */
 void note_heard(enum mrw_stack_id stack, const void *addr, size_t len);
 
 /* A struct for a new cache. NULL without memory. */
 struct cache *cache_open(enum mrw_stack_id stack, size_t size);
-/* Before the stack destroys it, and then after. */
+/* Call the first before the stack destroys the cache, and the second afterwards. */
 void cache_stop_flushing(struct cache *cache);
 void cache_close(struct cache *cache);
 
@@ -88,12 +96,12 @@ void cache_close(struct cache *cache);
 
 struct registration *registration_find(const struct ibv_mr *mr);
 void registration_enter_locked(struct registration *registration);
-/* Takes it off the record, and frees it. */
+/* Take out the record and free it. */
 void registration_remove(struct registration *registration);
-/* Counts it as @cache's, whoever seemed to call libibverbs. */
+/* Count the registration as @cache's, although another stack seemed to make it. */
 void registration_move(struct registration *registration, struct cache *cache);
 void registration_drop(struct registration *registration);
-/* libfabric's cache no longer has it. */
+/* Note that libfabric's cache no longer has the registration. */
 void registration_undoubt(struct registration *registration);
 /* Reads the module's events, and drops each registration whose pages have changed. */
 void collect_changes(void);

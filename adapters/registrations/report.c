@@ -35,7 +35,10 @@ static void print_figures(FILE *line, const struct mrw_stack_figures *figures)
 	fprintf(line, " lost_while_held=%" PRIu64, counters->lost_while_held);
 }
 
-/* exit() flushes standard output only after us, and our line would land in the middle of one. */
+/*
+ * Flush standard output, and start a new line if the program left one unfinished. exit() would
+ * flush only after our report, which could then land in the middle of one of the program's lines.
+ */
 static void start_a_new_line(void)
 {
 	bool is_unfinished;

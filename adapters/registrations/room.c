@@ -10,7 +10,7 @@
 #include "registrations/room.h"
 #include "registrations/telling.h"
 
-/* Objects of an RDMA cgroup that a job which has run short leaves for its queues. */
+/* Once a job has run short, this many objects of its RDMA cgroup are left free for queues. */
 #define SPARE_OBJECTS 8
 
 static uint64_t left_of(uint64_t limit, uint64_t used)
@@ -25,9 +25,10 @@ static uint64_t rails(const struct process *process)
 }
 
 /*
- * The ranks of a node share a cgroup, and each of the others may be registering at this moment.
- * One that computes cannot be asked to drop anything. So once the job has run short, each rank
- * leaves room in proportion to what it keeps, and they settle at equal shares.
+ * Work out how many more regions this rank may take from the RDMA cgroup. The ranks of a node share
+ * the cgroup, so we leave room for each of the others to register at this moment. A rank that is
+ * computing cannot be asked to drop anything. So once the job has run short, each rank also leaves
+ * room in proportion to what it keeps, and the ranks settle at equal shares.
  */
 static void read_cgroup(struct process *process)
 {
@@ -43,7 +44,9 @@ static void read_cgroup(struct process *process)
 	mrw_restore_cancel(cancel);
 }
 
-/* Reading a file could cancel the thread, which holds the lock. */
+/*
+ * Cancellation is deferred, because reading a file could cancel the thread while it has the lock.
+ */
 static void read_memlock(struct process *process)
 {
 	int cancel = mrw_defer_cancel();
@@ -107,7 +110,7 @@ static void unlock_room(struct process *process)
 {
 	uint64_t bytes = MIN(room_under_memlock(process, 0), room_under_settings(process));
 
-	/* The bytes of a range may reach into one page more than they fill. */
+	/* Allow for a partial page at each end of the buffer. */
 	if (bytes != MRW_UNLIMITED)
 		bytes = left_of(bytes / rails(process), 2 * mrw_pinned_size(0, 1));
 	/* Other processes use up a cgroup, so it is read before every miss. */
@@ -181,7 +184,7 @@ void room_note_shortage(unsigned int cause)
 	struct process *process = lock_room();
 
 	process->room.has_failed = true;
-	/* Others fill the device's table too, and only a failure shows how much they have left. */
+	/* Other processes fill the device's table too, so only a failure shows our real share. */
 	if (cause == MRW_CAUSE_DEVICE_ENTRIES || cause == MRW_CAUSE_MAP_COUNT)
 		process->room.device_regions =
 			process->records.held.regions / rails(process) * 7 / 8;
@@ -220,7 +223,7 @@ void flush_caches(const struct cache *own)
 	this_thread.cache = before;
 }
 
-/* The thread that is flushing already may be waiting for a lock that our caller holds. */
+/* Skip the flush if another thread is flushing. It may be waiting for a lock that we hold. */
 static void try_to_flush_others(const struct cache *own)
 {
 	if (pthread_mutex_trylock(&the_process->flushing))
@@ -236,7 +239,9 @@ static const char *limit_passed(struct process *process, const struct cache *cac
 
 	if (process->room.has_failed)
 		return "a limit at which a registration failed";
-	/* Such a stack looks after itself, except that it cannot make another rank give way. */
+	/*
+	 * A stack that evicts on failure needs our help only in a cgroup shared by several ranks.
+	 */
 	if (stacks[cache->stack].evicts_on_failure &&
 	    (!process->room.has_cgroup || mrw_local_ranks() == 1))
 		return NULL;
@@ -264,8 +269,9 @@ static bool drop_oldest(struct process *process)
 }
 
 /*
- * We cannot tell idle registrations from busy ones, so only dropping them all makes sure of the
- * room. A stack that evicts by itself needs no such certainty until it has failed for good.
+ * Drop registrations to get under a limit. We cannot tell idle ones from busy ones, so only
+ * dropping them all makes sure of the room. For a stack that evicts by itself we drop just the
+ * oldest, unless a registration has failed in spite of its evictions.
  */
 static void drop_for_limit(struct process *process, const struct cache *cache, bool has_failed)
 {
@@ -273,7 +279,10 @@ static void drop_for_limit(struct process *process, const struct cache *cache, b
 		;
 }
 
-/* A range that the cache holds will most likely hit. It is then the last to be dropped. */
+/*
+ * Whether @cache already has the range, so that the look-up should hit and need no room. If so,
+ * that registration becomes the newest, and the last to be dropped.
+ */
 static bool is_kept(struct process *process, const struct cache *cache, uintptr_t addr, size_t len)
 {
 	struct range *cover = range_find_cover(cache->kept, addr, addr + len);
@@ -299,7 +308,7 @@ static bool is_host_memory(struct process *process, const void *addr)
 	return err != -EMEDIUMTYPE && err != -EFAULT;
 }
 
-/* With the lock held, which it releases meanwhile. */
+/* The caller holds the lock. This function releases it for a while. */
 static void drop_if_short(struct process *process, struct cache *cache, const void *addr,
 			  uint64_t bytes)
 {

@@ -1,18 +1,19 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Keeping the stacks' idle registrations under the limits that really apply.
+ * Keeps the stacks' idle registrations within the limits on the process.
  *
- * This is decided before a stack's look-up. Inside ibv_reg_mr() it would be too late, since a
- * stack releases what it has dropped only at the start of a miss. If the buffer would not fit,
- * dead registrations go first. Only if that is not enough are the stacks told to drop live ones,
- * as if those had been unmapped. They release what is idle, and GPU memory is never touched.
+ * Room is made before a stack's look-up. Inside ibv_reg_mr() it would be too late, since a stack
+ * deregisters what it has dropped only at the start of a miss. If the buffer would not fit, stale
+ * registrations are released first. Only if that is not enough are the stacks told to drop good
+ * ones, as if their memory had been unmapped. The stacks then deregister those that are idle. GPU
+ * memory is never dropped.
  */
 #ifndef ADAPTERS_ROOM_H
 #define ADAPTERS_ROOM_H
 
 #include "common/stack.h"
 
-/* If not, the caller can skip make_room(). */
+/* Whether registering @len bytes might pass a limit. If not, the caller can skip make_room(). */
 static inline bool room_may_be_short(size_t len)
 {
 	return unlikely(len > load_relaxed(&load_acquire(&the_process)->room.bytes_free));
@@ -22,8 +23,8 @@ static inline bool room_may_be_short(size_t len)
 bool make_room(struct cache *cache, const void *addr, size_t len);
 
 /*
- * Makes each cache but @own release what it has dropped, if this thread may enter it. The caller
- * holds @flushing.
+ * Make each cache but @own deregister what it has dropped, if this thread may call that cache. The
+ * caller holds the process's mutex @flushing.
  */
 void flush_caches(const struct cache *own);
 
@@ -33,7 +34,7 @@ void room_start(void);
 /* Could the kernel let so many more bytes be pinned? */
 bool memlock_allows(uint64_t bytes);
 
-/* These say what has changed. */
+/* The verbs layer calls these when it meets a device, a queue, a shortage or a registration. */
 bool room_knows_device(const struct ibv_device *device);
 void room_add_device(const struct ibv_device *device, uint64_t max_regions);
 void room_note_queue(void);

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* The three ways to tell a stack that a range is gone, and the queue that they serve. */
+/*
+ * Works through the queue of dropped records, and tells the stacks to drop each range. There are
+ * three ways: UCX's ucm_vm_munmap(), the stacks' hooks on mremap(), and libfabric's notify().
+ */
 #include <dirent.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -77,10 +80,11 @@ void tell_ucx(void *addr, size_t len)
 }
 
 /*
- * The hooks of UCX, libfabric and Open MPI all report the range of an mremap() before they make
- * the system call, and ignore its result. The kernel has two reasons to refuse this one: the odd
- * address, and the new length of 0. The odd address also spares Open MPI's own cache, which ends
- * the job if a range starts exactly where a registration in use does.
+ * Make the stacks' hooks report a range, by an mremap() that changes nothing. The hooks of UCX,
+ * libfabric and Open MPI all report the range before they make the system call, and ignore its
+ * result. The kernel refuses this call for two reasons: the odd address, and the new length of 0.
+ * The odd address also protects Open MPI's own cache, which aborts the job if a reported range
+ * starts exactly where a registration in use does.
  */
 static void tell_hooks(void *addr, size_t len)
 {
@@ -153,7 +157,7 @@ static void purge_doubted(struct process *process)
 	}
 }
 
-/* A thread that finds another one telling waits for it, since its own look-up comes next. */
+/* If another thread is telling the stacks, wait for it: our caller's look-up must come after. */
 static void tell_all(bool may_notify)
 {
 	int saved = errno, cancel = mrw_defer_cancel();
@@ -178,7 +182,7 @@ static void tell_all(bool may_notify)
 
 void catch_up_now(void)
 {
-	/* A hook that we tell may itself make a call that we stand before. */
+	/* A hook that we trigger may call an intercepted function, which brings us back here. */
 	if (!this_thread.telling)
 		tell_all(false);
 }

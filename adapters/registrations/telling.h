@@ -23,7 +23,10 @@ void tell_through_hooks(struct stack *stack, const char *reason);
 /* The caller holds the process's lock @telling. @notify is NULL while libfabric has no cache. */
 void tell_libfabric_by(tell_fn *notify, bool from_any_thread);
 
-/* It keeps errno. The caller may hold any lock that a stack holds when it calls free(). */
+/*
+ * Tell the stacks of every change so far. It preserves errno. The caller may hold any lock that a
+ * stack holds when it calls free().
+ */
 void catch_up_now(void);
 
 static inline void catch_up(void)

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: MIT
 /*
- * Slurm's --mrwatch=on|off|strict|audit, with the site's default from plugstack.conf.
+ * The SPANK plug-in that gives Slurm the option --mrwatch=on|off|strict|audit. The site sets the
+ * default in plugstack.conf.
  *
- * All the work is done in the task's own process, just before it becomes the program. Nothing
- * that goes wrong there can drain a node, and no callback reports a failure to slurmd.
+ * All the work is done in the task's own process, just before it executes the program. No callback
+ * reports a failure to slurmd, so nothing that goes wrong here can drain a node.
  */
 #include <dlfcn.h>
 #include <limits.h>
@@ -23,9 +24,12 @@ SPANK_PLUGIN(mrwatch, 1)
 #pragma GCC visibility pop
 
 #define MODES "on, off, strict or audit"
-/* Linux takes no longer variable. */
+/* Linux does not accept a longer variable than this. */
 #define VALUE_SIZE (128 << 10)
-/* A step inherits what was set for its batch script, and may choose otherwise. */
+/*
+ * This variable lists what the plug-in has set. A job step inherits the settings of its batch
+ * script, and uses the list to undo them before it applies its own choice.
+ */
 #define SET_BY_US "MRWATCH_SET_BY_SLURM"
 
 enum mode {
@@ -93,7 +97,7 @@ static enum mode site_default(int argc, char **argv)
 	return mode;
 }
 
-/* It lasts until the next call. */
+/* Returns the job's variable @name, or "". The next call overwrites the result. */
 static const char *get(spank_t spank, const char *name)
 {
 	static char value[VALUE_SIZE];
@@ -101,7 +105,7 @@ static const char *get(spank_t spank, const char *name)
 	return spank_getenv(spank, name, value, sizeof(value)) == ESPANK_SUCCESS ? value : "";
 }
 
-/* Frees @value. */
+/* Set the job's variable @name, or unset it if @value is empty. Frees @value. */
 static bool set(spank_t spank, const char *name, char *value)
 {
 	bool done = value && (*value ? spank_setenv(spank, name, value, 1) :
@@ -185,7 +189,10 @@ int slurm_spank_task_init(spank_t spank, int argc, char **argv)
 	if (mode <= OFF)
 		return 0;
 
-	/* A job that did not ask keeps its stacks' hooks, and so can be no worse than without us. */
+	/*
+	 * A job that gets mrwatch only by the site's default runs with --keep-hooks. Its stacks
+	 * then keep all their own hooks, so it can be no worse off than without mrwatch.
+	 */
 	file = mode == AUDIT ? AUDIT_FILE : PRELOAD_FILE;
 	if ((chosen || mode == AUDIT || turn_on(spank, "MRWATCH_KEEP_HOOKS")) &&
 	    (mode != STRICT || turn_on(spank, "MRWATCH_RUN_STRICT")) && preload(spank, file))

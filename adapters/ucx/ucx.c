@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
- * UCX checks nothing on a hit. So we catch up before each call that is given a buffer, and tell
- * it of changes by the events that its own hooks send.
+ * The adapter for UCX. UCX's cache checks nothing on a hit. So we call catch_up() before each UCP
+ * function that takes a buffer, and report changes with the same events that UCX's own hooks send.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,11 +20,14 @@
 
 /* From this minor release on, a hit of UCP's does not go through ucs_rcache_get(). */
 #define FIRST_WITH_INLINE_HITS 14
-/* In these an event changes the cache at once, while UCP reads it without that lock. */
+/*
+ * In these minor releases an event changes the cache at once, while UCP may be reading it without
+ * the cache's lock. So no other thread, such as the reaper, may send events.
+ */
 #define FIRST_TO_RACE_WITH_EVENTS 14
 #define LAST_TO_RACE_WITH_EVENTS 16
 
-/* UCP has one, and before 1.15 or so each of its devices has another. */
+/* The most caches in a context. UCP has one, and before about 1.15 each device has another. */
 #define MAX_RCACHES 16
 
 /* A context of UCP's with all its caches of host memory, or a cache that belongs to none. */
@@ -108,19 +111,19 @@ static void flush(struct cache *cache, void *bait)
 	};
 	ucp_mem_h memory;
 
-	/* So that it misses again. */
+	/* Drop the bait from the cache first, so that mapping it is a miss every time. */
 	tell_ucx(bait, params.length);
 	if (BESIDE(libucp, ucp_mem_map)(cache->handle, &params, &memory) == UCS_OK)
 		BESIDE(libucp, ucp_mem_unmap)(cache->handle, memory);
 }
 
-/* With room for the fields of newer releases, which have each added a word and a bit. */
+/* ucp_params_t, with room for newer releases. Each has added one word and one field_mask bit. */
 struct shared_params {
 	ucp_params_t params;
 	uint64_t newer[8];
 };
 
-/* Parameters like @given, for a context that has a lock which the reaper can take. */
+/* Returns a copy of @given that asks for a thread-safe context, which the reaper can then use. */
 static const ucp_params_t *share(const ucp_params_t *given, struct shared_params *copy)
 {
 	size_t size = offsetof(ucp_params_t, name);
@@ -217,7 +220,10 @@ static void hear_of_unmap(ucm_event_type_t type, ucm_event_t *event, void *unuse
 	note_heard(MRW_STACK_UCX, event->vm_unmapped.address, event->vm_unmapped.size);
 }
 
-/* A cache shows that it holds host memory by asking for these events. Its library sends them. */
+/*
+ * A new cache asks for unmap events only if it holds host memory. When one does, we note which copy
+ * of UCM it asked, so that we can send our events through the same copy.
+ */
 static ucs_status_t set_event_handler(int events, int priority, ucm_event_callback_t callback,
 				      void *arg)
 {
@@ -227,7 +233,7 @@ static ucs_status_t set_event_handler(int events, int priority, ucm_event_callba
 
 	if (!this_thread.ucx.making_cache || !(events & UCM_EVENT_VM_UNMAPPED))
 		return real(events, priority, callback, arg);
-	/* UCX does without a cache whose events it cannot get. */
+	/* To run uncached, refuse the events. UCX then goes on without the cache. */
 	if (this_process()->settings.uncached)
 		return UCS_ERR_UNSUPPORTED;
 	report_unmap = BESIDE(real, ucm_vm_munmap);
@@ -235,7 +241,7 @@ static ucs_status_t set_event_handler(int events, int priority, ucm_event_callba
 		keep_loaded(report_unmap);
 		err = tell_ucx_by(report_unmap);
 		this_thread.ucx.asked_for_unmaps = err != -ENOSPC;
-		/* We only listen, to learn what UCX would have known without us. */
+		/* Listen to UCX's own events too, only so that rescues can be counted. */
 		if (!err && real(UCM_EVENT_VM_UNMAPPED | UCM_EVENT_FLAG_NO_INSTALL, priority,
 				 hear_of_unmap, NULL) == UCS_OK)
 			stack_counts_rescues(UCX);
@@ -315,8 +321,9 @@ static void destroy_rcache(void *rcache)
 WRAP(ucs_rcache_destroy, destroy_rcache);
 
 /*
- * Every miss comes here, and in old releases every hit. So do those of UCC and UCT. It has had
- * six parameters or seven, of which the first three have never changed.
+ * Wraps ucs_rcache_get(), which sees every miss, every hit in old releases, and the look-ups of UCC
+ * and UCT. It has six or seven parameters, depending on the release. The first three are the same
+ * in all.
  */
 static ucs_status_t get(void *rcache, void *addr, size_t len, void *w4, void *w5, void *w6,
 			void *w7)

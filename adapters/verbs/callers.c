@@ -46,7 +46,9 @@ static void identify(struct caller *caller, const struct object *object)
 
 static struct caller *meet_caller(const struct entry *entry)
 {
-	/* A tool that stands between us and libibverbs hides which copy it calls. */
+	/*
+	 * If another tool wraps libibverbs, @real is in that tool, so take the first loaded copy.
+	 */
 	void *dontfork = find_beside(entry->real, "ibv_dontfork_range") ?:
 				 find_loaded("ibv_dontfork_range");
 	const char *number = mrw_after_key(entry->version, PRIVATE_VERSION);
@@ -119,7 +121,9 @@ void judge_caller(struct caller *caller, const struct cache *cache, size_t len)
 		snprintf(reason, sizeof(reason), "mrwatch did not see it start");
 	else
 		return;
-	/* We cannot stand before its own calls, but those of MPI come earlier still. */
+	/*
+	 * We cannot intercept this stack's calls, but catching up at MPI's calls is early enough.
+	 */
 	if (load_relaxed(&calls_mpi))
 		tell_through_hooks(stack, reason);
 	else

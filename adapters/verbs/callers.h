@@ -17,13 +17,16 @@ struct caller {
 	typeof(ibv_dofork_range) *dofork;
 };
 
-/* NULL if the call can only be passed on. */
+/* Identify the caller behind @entry. On NULL, the wrapper must only call the real function. */
 struct caller *find_caller(struct entry *entry);
 
 /* The cache that a registration by @caller is for. */
 struct cache *cache_of_caller(const struct caller *caller);
 
-/* It has registered @len bytes. That may show a stack which we have not seen start. */
+/*
+ * @caller has registered @len bytes. If that reveals a stack that we did not see start, as when it
+ * is linked statically, decide whether the stack is protected.
+ */
 void judge_caller(struct caller *caller, const struct cache *cache, size_t len);
 
 #endif /* ADAPTERS_VERBS_CALLERS_H */

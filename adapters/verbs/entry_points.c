@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MIT
 /*
- * The functions of libibverbs that we stand before, to watch, count and explain registrations.
+ * The wrappers for libibverbs, which watch and count registrations and explain their failures.
  *
- * A program that binds by dlvsym(), as NCCL and MVAPICH2 do, goes past the public ones. Every
- * provider then still calls the ibv_cmd_ functions, which are private to rdma-core. Whichever
- * wrapper comes first does the work, and those below it only pass the call on.
+ * A program that binds by dlvsym(), as NCCL and MVAPICH2 do, bypasses our wrappers of the public
+ * functions. But every provider calls the ibv_cmd_ functions, which are private to rdma-core, so we
+ * wrap those too. The outermost wrapper does the work, and any inner one only passes the call on.
  */
 #include "registrations/registrations.h"
 #include "registrations/room.h"
@@ -53,9 +53,10 @@ static void leave(void)
 }
 
 /*
- * A pinned watch faults the pages in as the registration is about to, so that the
- * registration's own faults do not end it. Where the registration would fail before it faults,
- * or the module can record no more frames, a plain watch does: it faults nothing in.
+ * Arm the watch before the registration. A pinned watch faults the pages in first, so that the
+ * registration's own page faults do not look like changes. We use a plain watch, which faults
+ * nothing in, if the registration is going to fail before it faults or if the module can record no
+ * more frames.
  */
 static void watch(struct registration *registration)
 {
@@ -87,9 +88,10 @@ static bool enter_call(struct call *call, struct entry *entry)
 }
 
 /*
- * In fork-safe mode libibverbs splits the mapping as it registers, which would look like a
- * change. It counts the users of a range, so doing that first leaves it nothing to do. In any
- * other mode that call does nothing, so we need not know which is on.
+ * In fork-safe mode libibverbs splits the mapping as it registers, which the watch would see as a
+ * change. So we call ibv_dontfork_range() before arming the watch. libibverbs counts the users of
+ * each range, and then has nothing left to split. Outside that mode the call does nothing, so we
+ * need not know whether the mode is on.
  */
 static void begin(struct call *call)
 {
@@ -263,9 +265,10 @@ static int deregister(struct entry *entry, struct ibv_mr *mr, int (*real)(struct
 		return real(mr);
 	registration = registration_take(mr);
 	/*
-	 * A forked child starts with no records, so any that it lacks is its parent's. It shares the
-	 * parent's descriptor of the device, and the kernel would let it destroy the parent's keys.
-	 * We make a child's caches drop all that they inherited, which must not go that far.
+	 * Do not let a forked child deregister its parent's memory. The child starts with no
+	 * records, so an ibv_mr without one is the parent's. We make the child's caches drop all
+	 * that they inherited, and since the child shares the parent's device descriptor, the
+	 * kernel would destroy the parent's keys.
 	 */
 	if (registration || !the_process->forked || !any_stack_is_served() || !mr->addr)
 		err = real(mr);
@@ -286,7 +289,7 @@ static int destroy_nothing(struct ibv_mr *mr)
 	return 0;
 }
 
-/* It has had this one parameter for as long as there have been providers. */
+/* ibv_cmd_dereg_mr() has this one parameter in every release, so no version check is needed. */
 static int cmd_dereg_mr(struct ibv_mr *mr)
 {
 	bool is_gone = &observer && mr->handle == DESTROYED_EARLY;
@@ -296,7 +299,10 @@ static int cmd_dereg_mr(struct ibv_mr *mr)
 }
 WRAP(ibv_cmd_dereg_mr, cmd_dereg_mr);
 
-/* A new address makes it a new registration. Returns the record of the old one, or NULL. */
+/*
+ * Start a re-registration. One with a new address gets a new record. Returns the old record, or
+ * NULL.
+ */
 static struct registration *begin_change(struct call *call, struct entry *entry, struct ibv_mr *mr,
 					 int flags)
 {

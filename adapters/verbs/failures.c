@@ -12,7 +12,10 @@
 #include "registrations/room.h"
 #include "verbs/failures.h"
 
-/* While a stack tries out sizes, a queue's failure is blamed only on a limit as near as this. */
+/*
+ * While a stack is probing the device it expects some queues to fail. We then blame the
+ * locked-memory limit only if no more than this much of it is left.
+ */
 #define NEAR_LIMIT (1 << 20)
 
 _Static_assert(MRW_FIGURES_CAUSES <= 32, "causes_said has a bit for each cause");
@@ -63,13 +66,13 @@ static void say(const struct stack *stack, const char *action, const struct mrw_
 	if (cause->code == MRW_CAUSE_READ_ONLY && stack == LIBFABRIC)
 		strcpy(fix, "libfabric's cache asks to write to every buffer, so make this one "
 			    "writable, or set FI_MR_CACHE_MAX_COUNT=0");
-	/* Ours is then the better fix, and replaces the cause's own. */
+	/* If we have a more specific fix, it replaces the one at the end of the cause's text. */
 	stack_warn(stack, "cannot %s (%s): %.*s%s%s", action, mrw_cause_name(cause->code),
 		   (int)(*fix && own_fix ? (size_t)(own_fix - cause->text) : sizeof(cause->text)),
 		   cause->text, *fix ? "; " : "", fix);
 }
 
-/* Stacks find out what a device can do by asking for it, with a range that is no buffer. */
+/* Whether the failed call was only a stack's test for a feature, which merits no warning. */
 static bool tests_for_a_feature(const struct request *request, int error)
 {
 	if (request->dmabuf)
@@ -83,7 +86,7 @@ static void find_cause(const struct failure *failure, struct mrw_cause *cause)
 	const struct request *request = &failure->request;
 	bool was_in_verbs = this_thread.in_verbs;
 
-	/* Explaining may register a page, which is none of the program's. */
+	/* Finding the cause may register a page, which our wrappers must not count. */
 	this_thread.in_verbs = true;
 	*cause = (struct mrw_cause){ .size = sizeof(*cause) };
 	if (request->dmabuf)
@@ -101,7 +104,7 @@ static void find_cause(const struct failure *failure, struct mrw_cause *cause)
 	this_thread.in_verbs = was_in_verbs;
 }
 
-/* A stack may retry thousands of times a second, and finding a cause reads /proc. */
+/* Finding a cause reads /proc and a stack may retry very often, so the answer is remembered. */
 static unsigned int cause_of(struct failure *failure)
 {
 	struct mrw_cause cause;

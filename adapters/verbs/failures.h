@@ -10,10 +10,13 @@ void explain_registration(const struct stack *stack, const struct request *reque
 
 /* Did the failure that waits for the end of this look-up come from a shortage of room? */
 bool failure_was_shortage(void);
-/* The look-up in which a registration failed has ended. Only if it @failed too is there a line. */
+/* End a look-up in which a registration failed. It is reported only if the look-up @failed too. */
 void settle_failure(bool failed);
 
-/* @action is such as "create a queue pair". It speaks only of limits. */
+/*
+ * Report a queue that could not be created, if a limit is to blame. @action completes "cannot ...",
+ * as in "create a queue pair".
+ */
 void explain_queue(const struct stack *stack, const char *action, int error);
 /* Returns whether the cause is that the device allows no completion queue of so many @entries. */
 bool explain_queue_size(const struct stack *stack, struct ibv_context *device, int entries);

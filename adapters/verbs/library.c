@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
- * Our own code asks libibverbs why a registration failed, but is not linked with it. These
- * functions are not exported, and go to the copy that the thread has just called.
+ * Stand-ins for the functions of libibverbs that our own code calls to explain a failure. The
+ * adapters are not linked with libibverbs, so these forward to the copy that the thread has just
+ * called. They are not exported.
  */
 #include "common/loader.h"
 #include "common/process.h"

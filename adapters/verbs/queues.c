@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* Standing before the making of devices and queues. Queues are pinned too, and fail at limits. */
+/*
+ * The wrappers for opening a device and creating queues. Queues are pinned too, so they use up room
+ * and can fail at the same limits as registrations.
+ */
 #include "registrations/registrations.h"
 #include "registrations/room.h"
 #include "verbs/callers.h"
@@ -19,7 +22,7 @@ static struct ibv_context *open_device(struct ibv_device *device)
 }
 WRAP(ibv_open_device, open_device);
 
-/* @size is that of a completion queue, and else 0. */
+/* @size is the number of entries for a completion queue, and 0 for any other queue. */
 static void note_queue(struct entry *entry, const char *action, void *device, int size, int error)
 {
 	const struct caller *caller = find_caller(entry);
@@ -38,7 +41,7 @@ static int note_extended(const struct ibv_context *context, int error)
 	return error;
 }
 
-/* The private functions also serve the inline calls, and those that a provider offers itself. */
+/* The private functions are wrapped too, since inline verbs and providers' own calls use them. */
 #define QUEUE(type, function, action, size, error)                    \
 	static type wrap_##function(WORDS)                            \
 	{                                                             \

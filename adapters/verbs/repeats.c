@@ -5,7 +5,10 @@
 #include "verbs/repeats.h"
 
 #define REMEMBERED_RANGES 256
-/* A setting or a limit is worth a line at once. What a program does by design takes longer. */
+/*
+ * How often a range is registered before we warn. The warning comes early if a setting or a limit
+ * is to blame, and late if the program may be doing it by design.
+ */
 #define REPEATS_BY_SETTING 10
 #define REPEATS_BY_PROGRAM 200
 
@@ -76,7 +79,7 @@ void note_repeat(const struct registration *registration)
 	const struct stack *stack = &stacks[registration->cache->stack];
 	uint32_t repeats = count_repeat(&registration->request);
 
-	/* For memory without a watch, and for a cache that is off, there was a line. */
+	/* Unwatched memory and a cache that is off have had warnings of their own. */
 	if ((repeats != REPEATS_BY_SETTING && repeats != REPEATS_BY_PROGRAM) ||
 	    load_relaxed(&said[stack->id]) || load_relaxed(&stack->uncached) ||
 	    the_process->settings.uncached ||

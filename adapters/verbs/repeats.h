@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* The line for buffers that are registered again and again. */
+/* The warning about buffers that are registered again and again. */
 #ifndef ADAPTERS_VERBS_REPEATS_H
 #define ADAPTERS_VERBS_REPEATS_H
 
 #include "registrations/registrations.h"
 
-/* It has been deregistered. When that keeps happening to one range, a line says why. */
+/* Call this at each deregistration. If one range keeps coming back, it warns and says why. */
 void note_repeat(const struct registration *registration);
 
 #endif /* ADAPTERS_VERBS_REPEATS_H */
