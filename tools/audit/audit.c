@@ -26,7 +26,7 @@ static const char help[] =
 	"  --revoke       end a remote key that has lost all its pages, so that peers get an\n"
 	"                 error and not old bytes\n"
 	"  --stop         end the process at its first stale key, before the request is posted\n"
-	"  --status=N     exit with N after a stale key, or with 0 as the command does\n"
+	"  --status=N     exit with N after a stale key; if N is 0, keep the command's status\n"
 	"  --json=FOLDER  also write a file of JSON there for each process\n"
 	"\n"
 	"A process that used a stale key exits with 99. Otherwise as for 'mrwatch run'.\n";

@@ -126,18 +126,19 @@ void print_sample_metrics(const struct sample *sample)
 
 	STACK_GAUGE("processes", processes, "Running processes that use the stack.");
 	print_running(records, "processes_unprotected", is_unprotected,
-		      "Those in which it is not protected.");
+		      "Running processes in which the stack is not protected.");
 	print_running(records, "processes_with_stock_hooks", keeps_stock_hooks,
-		      "Those in which mrwatch does not serve it.");
+		      "Running processes in which mrwatch does not tell the stack of changes.");
 	print_running(records, "processes_without_hits", never_hits,
-		      "Those in which it keeps registering and has never hit its cache.");
-	STACK_GAUGE("pinned_bytes", pinned, "Memory that their registrations pin.");
+		      "Running processes in which the stack keeps registering and has never hit.");
+	STACK_GAUGE("pinned_bytes", pinned, "Memory that the stack pins in running processes.");
 
 	STACK_COUNTER("registrations_total", registrations, "Registrations that succeeded.");
 	print_failures(sample);
 	STACK_COUNTER("hits_total", hits, "Cache hits, where the stack lets them be counted.");
-	STACK_COUNTER("invalidations_total", invalidated, "Mapping changes delivered.");
-	STACK_COUNTER("rescues_total", rescues, "Those that the stack's own hooks did not report.");
+	STACK_COUNTER("invalidations_total", invalidated, "Registrations that went stale.");
+	STACK_COUNTER("rescues_total", rescues,
+		      "Stale registrations that the stack's hooks missed.");
 	STACK_COUNTER("lost_while_held_total", lost_while_held,
 		      "Registrations that lost their pages while held.");
 	STACK_COUNTER("unwatched_total", unwatched, "Registrations that could not be watched.");
