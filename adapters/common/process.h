@@ -112,7 +112,10 @@ struct process {
 	} records;
 
 	struct {
-		/* A registration of up to this many bytes passes no limit. Read without the lock. */
+		/*
+		 * A registration of up to this many bytes passes no limit. It is read without the
+		 * lock.
+		 */
 		size_t bytes_free;
 		bool started;
 		bool outdated; /* a new queue may have used up room, so read VmPin again */
@@ -133,7 +136,11 @@ struct process {
 		pthread_mutex_t starting, round;
 		pthread_t thread;
 		unsigned int holders;
-		int doorbell; /* an eventfd, or -1. It is never closed, since a waker holds no lock */
+		/*
+		 * An eventfd that wakes the reaper, or -1. It is never closed, because a thread may
+		 * write to it without holding a lock.
+		 */
+		int doorbell;
 		bool running;
 		bool due; /* the doorbell has rung */
 	} reaper;

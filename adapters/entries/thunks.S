@@ -131,7 +131,7 @@
 #elif defined(__powerpc64__) && _CALL_ELF == 2
 	.abiversion 2
 
-	/* r12 holds the address that was called. The caller restores r2, its pointer to its data. */
+	/* r12 holds the address that was called. The caller restores r2, its TOC pointer. */
 	.macro thunk number
 0:	addis 2, 12, .TOC. - 0b@ha
 	addi 2, 2, .TOC. - 0b@l

@@ -89,7 +89,9 @@ static int import(const void *copy, bool on_request, const char **refusal)
 					      "--keep-hooks asks for it";
 		return -ECANCELED;
 	}
-	/* When uncached, our monitor refuses every entry. That turns the cache off in any provider. */
+	/*
+	 * In uncached mode our monitor refuses every entry, which turns any provider's cache off.
+	 */
 	if (!stack_has_module(LIBFABRIC) && (on_request || !process->settings.uncached))
 		return process->settings.uncached ? -ECANCELED :
 						    -(process->no_module.error ?: ENOMEM);

@@ -76,7 +76,10 @@ __attribute__((destructor)) static void report(void)
 {
 	struct process *process = load_acquire(&the_process);
 
-	/* A forked child that used no RDMA has not started, and does not report its parent's stacks. */
+	/*
+	 * A forked child that used no RDMA has not started, and must not report its parent's
+	 * stacks.
+	 */
 	if (!load_acquire(&process->started))
 		return;
 	lock_process();

@@ -98,7 +98,9 @@ static int listen_at(int fd, struct ibv_device *device, const struct sockaddr *a
 	return send_command(fd, LISTEN, listen, 0);
 }
 
-/* Verbs does not tell which network interface a device is on, so try each of the node's addresses. */
+/*
+ * Verbs does not say which network interface a device is on, so try each of the node's addresses.
+ */
 static int listen_on_device(int fd, struct ibv_device *device, struct sockaddr_in6 *bound)
 {
 	int err = -EADDRNOTAVAIL;
