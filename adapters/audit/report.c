@@ -111,6 +111,8 @@ static void write_gaps(FILE *file, const struct audit *audit, const struct tally
 			COUNTED(tally->unjudged, "buffer"));
 	if (load_relaxed(&audit->blind[BLIND_TO_MLX5]) || load_relaxed(&audit->blind[BLIND_TO_EFA]))
 		fputs("; direct posts were not checked", file);
+	if (load_relaxed(&audit->blind[BLIND_TO_PROVIDERS]))
+		fputs("; the posts on some devices were not checked", file);
 }
 
 /*
