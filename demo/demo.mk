@@ -9,4 +9,8 @@ $(O)/demo/homemade_cache: demo/homemade_cache.c tools/common/loopback.c
 
 demo: $(O)/demo/demo $(O)/demo/homemade_cache
 
-.PHONY: demo
+# What demo/practice copies into the guest.
+practice: all
+	$(Q)$(MAKE) -s install DESTDIR=$(abspath $(O))/demo/installed PREFIX=/usr/local
+
+.PHONY: demo practice
