@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Every difference between supported kernels. probe.c finds the features. */
+/*
+ * All the code that differs between the supported kernels. Kbuild sets the MRW_HAVE_* macros by
+ * compiling probe.c.
+ */
 #ifndef MRW_COMPAT_H
 #define MRW_COMPAT_H
 
@@ -26,10 +29,10 @@
 #endif
 
 /*
- * walk.c reads page tables without the kernel's help. Its rules are not an interface, so no probe
- * can tell whether they still hold, and a build on any other kernel would succeed all the same.
- * This is therefore a list of the series on which the catalogue of mapping changes has passed.
- * Vendors change memory management within a series, so their releases count one by one.
+ * The kernels on which walk.c may read page tables directly. The rules for doing so are internal to
+ * the kernel. They can change without breaking the build, so no probe can test them. This is
+ * therefore a list of the series on which the catalogue of mapping changes has passed. Vendors
+ * change memory management within a series, so each of their releases is listed by itself.
  */
 #define MRW_SERIES_IS(major, minor) \
 	(LINUX_VERSION_CODE >> 8 == KERNEL_VERSION(major, minor, 0) >> 8)
@@ -59,11 +62,11 @@
 #endif
 
 #ifndef MRW_HAVE_FAST_ONLY
-/* Its third argument is "write", so give no flag but FOLL_WRITE. */
+/* The older function's third argument is a boolean "write", so pass no flag but FOLL_WRITE. */
 #define get_user_pages_fast_only __get_user_pages_fast
 #endif
 
-/* Where the option exists, <linux/uaccess.h> has it. */
+/* With CONFIG_FAULT_INJECTION_USERCOPY, <linux/uaccess.h> provides this function. */
 #ifndef CONFIG_FAULT_INJECTION_USERCOPY
 #define should_fail_usercopy() false
 #endif
@@ -95,7 +98,10 @@ static inline bool mrw_current_is_dumpable(void)
 #define memalloc_pin_restore memalloc_nocma_restore
 #endif
 
-/* A write to a pinned private page that was once write-protected copies the page. */
+/*
+ * True on kernels that copy a private page at the first write after it was write-protected, even if
+ * it is pinned. A registration of that page is then stale.
+ */
 #ifdef MRW_HAVE_ANON_EXCLUSIVE
 #define MRW_COW_BREAKS_PINS false
 #else
@@ -103,7 +109,10 @@ static inline bool mrw_current_is_dumpable(void)
 #endif
 
 #ifdef MRW_HAVE_FOLL_NOFAULT
-/* Finds the pages that fast GUP gives up on although they are mapped. */
+/*
+ * Gets the pages that are mapped at @addr, without faulting any in. Unlike fast GUP, this also
+ * finds mapped pages that have no access or are NUMA-hinted.
+ */
 static inline long mrw_peek_pages(unsigned long addr, unsigned long count, unsigned int flags,
 				  struct page **pages)
 {
@@ -124,15 +133,18 @@ static inline bool mrw_peek_may_miss(struct page *page)
 	return false;
 }
 
-/* Could a pinned private page of @vma point at @anon_vma? That is compared, never followed. */
+/*
+ * Could a pinned private page of @vma point at @anon_vma? That pointer may be invalid, so it is
+ * compared and never dereferenced.
+ */
 static inline bool mrw_owns_anon_vma(struct vm_area_struct *vma, const struct anon_vma *anon_vma)
 {
 	return anon_vma == vma->anon_vma;
 }
 #else
 /*
- * These kernels also unmap pinned private pages, to swap or to migrate them. And
- * the peek asks to write, so it misses a page that a NUMA scan has protected.
+ * On these kernels it could. They unmap even pinned private pages, to swap or to migrate them. And
+ * mrw_peek_pages() asks for write access, so it misses a page that a NUMA scan has protected.
  */
 static inline bool mrw_peek_may_miss(struct page *page)
 {
@@ -145,7 +157,10 @@ static inline bool mrw_owns_anon_vma(struct vm_area_struct *vma, const struct an
 	struct anon_vma_chain *link;
 	bool found = false;
 
-	/* The caller's read lock on the address space does not keep a first fault from adding a link. */
+	/*
+	 * A first fault can add a link to the chain although the caller holds mmap_lock for
+	 * reading.
+	 */
 	spin_lock(&vma->vm_mm->page_table_lock);
 	list_for_each_entry(link, &vma->anon_vma_chain, same_vma)
 		found |= link->anon_vma == anon_vma;
@@ -165,12 +180,15 @@ static inline vm_fault_t mrw_map_charged_page(struct vm_fault *vmf, struct page 
 	return 0;
 }
 
-/* Undoes fork()'s copying of such pages' entries, where it does that. */
+/* Removes the page table entries that fork() has copied for such pages. These kernels copy none. */
 static inline void mrw_unmap_forked_pages(struct vm_area_struct *vma)
 {
 }
 #else
-/* The charge is noted in the map count here, so only the bare frame can be mapped. */
+/*
+ * These kernels mark a charged page in its map count, so mapping it in the ordinary way would
+ * corrupt the mark. It is mapped by its frame number instead.
+ */
 #define MRW_VM_CHARGED_PAGES VM_PFNMAP
 
 static inline vm_fault_t mrw_map_charged_page(struct vm_fault *vmf, struct page *page)

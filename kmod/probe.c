@@ -1,10 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Compiled once for each feature in Kbuild, and never linked. */
+/*
+ * Tests for kernel features. Kbuild compiles this file once for each feature, with PROBE_<feature>
+ * defined, and takes success to mean that the kernel has it. It is never linked.
+ */
 #include <linux/fs.h>
 #include <linux/mm.h>
 #include <linux/module.h>
 
-/* An old kernel lacks some of these, and that must not fail the control. */
+/*
+ * Include these only for the probes that need them. An old kernel lacks some, and the compilation
+ * without any probe must succeed on every kernel.
+ */
 #if defined(PROBE_BASELINE) || defined(PROBE_MEMALLOC_PIN)
 #include <linux/mmu_notifier.h>
 #include <linux/sched/mm.h>
@@ -30,7 +36,7 @@ int mrw_probe(struct vm_area_struct *vma, struct page *page)
 #if defined(PROBE_BASELINE)
 	struct mmu_notifier_range range = { .event = MMU_NOTIFY_UNMAP };
 
-	/* The count shows that fork() copies pinned pages for the child. */
+	/* A kernel that has write_protect_seq copies pinned pages for the child at fork(). */
 	return range.event + pin_user_pages_fast(range.start, 1, 0, &page) +
 	       sizeof(vma->vm_mm->write_protect_seq);
 #elif defined(PROBE_ANON_EXCLUSIVE)

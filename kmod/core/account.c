@@ -90,7 +90,10 @@ void mrw_account_put(struct mrw_account *account)
 	kfree(account);
 }
 
-/* A descriptor can be passed to another user, who must not learn the sender's total from it. */
+/*
+ * May the caller see this account's total? A descriptor can be passed to another user, who must not
+ * learn the sender's total from its fdinfo.
+ */
 bool mrw_account_is_visible(const struct mrw_account *account)
 {
 	return uid_eq(paying_user(), account->user) || uid_eq(current_euid(), GLOBAL_ROOT_UID);

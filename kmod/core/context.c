@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The life of a context, and its fdinfo. */
+/* Creating, starting, stopping and destroying a context, and printing its fdinfo. */
 #include <linux/pid.h>
 #include <linux/sched/mm.h>
 #include <linux/sizes.h>
@@ -16,7 +16,10 @@
  */
 #define CONTEXT_BYTES (SZ_16K + PAGE_SIZE)
 
-/* It follows the clock, because a counter would tell each user how many the others have had. */
+/*
+ * Returns a unique number for a context. It is taken from the clock, because a plain counter would
+ * tell each user how many contexts the other users have opened.
+ */
 static u64 next_number(void)
 {
 	static atomic64_t last_number;
@@ -74,8 +77,8 @@ void mrw_context_start(struct mrw_context *ctx, struct mrw_space *space, struct 
 MRW_EXPORT(mrw_context_start);
 
 /*
- * Ends every watch, with an event and a dead word. Afterwards no callback reaches the context.
- * Whichever process closes the file last runs this, and then mrw_context_destroy().
+ * Makes every watch dead, with an event for each. Afterwards no notifier callback can reach the
+ * context. The process that closes the file last calls this, and then mrw_context_destroy().
  */
 void mrw_context_stop(struct mrw_context *ctx)
 {

@@ -13,7 +13,7 @@
 #include "space.h"
 #include "watch.h"
 
-/* For people to read. Nothing may depend on them. */
+/* A context's counters, for fdinfo. No decision in the module may depend on them. */
 struct mrw_stats {
 	u64 watches;
 	u64 watched_bytes;
@@ -56,7 +56,8 @@ struct mrw_front_end {
  * @front_end: the device
  * @pages: hold the words
  * @first_word_page: offset of the words in @pages
- * @mm: held by mm_count only, since a mapping of the file holds the context
+ * @mm: held with mmgrab() only. A mapping of the file keeps the context alive, so a reference that
+ *   kept the mappings alive would form a cycle
  * @owner: the process that opened the file
  * @number: unique while the module is loaded, and never 0
  */
@@ -80,20 +81,26 @@ struct mrw_context {
 	u64 number;
 };
 
-/* Until this is true the context has no lock, and nothing that a lock would guard may be used. */
+/*
+ * A context has no space, and so no lock, until it is started. Until then, nothing that the lock
+ * guards may be used.
+ */
 static inline bool mrw_context_is_started(const struct mrw_context *ctx)
 {
 	/* Pairs with the release in mrw_context_start(). */
 	return smp_load_acquire(&ctx->space);
 }
 
-/* Compares address spaces and not processes: vfork() and CLONE_VM share ours. */
+/*
+ * Does the context belong to the caller's address space? That includes children made by vfork() or
+ * with CLONE_VM.
+ */
 static inline bool mrw_context_is_callers(const struct mrw_context *ctx)
 {
 	return current->mm == ctx->mm;
 }
 
-/* Odd, and so never the zero of a dead word. */
+/* A token's form in a 32-bit word. It is always odd, so it never equals a dead word's zero. */
 static inline u32 mrw_narrow_token(u64 token)
 {
 	return token << 1 | 1;

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The page frames under a pinned watch. The module holds no reference to them:
- * the caller's registration does, and that is what keeps them from being reused.
+ * Recording the frames under a pinned watch, and comparing them with the page tables later. The
+ * module holds no reference to the frames. The caller's registration pins them, and that is what
+ * keeps them from being reused.
  */
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
@@ -12,10 +13,10 @@
 #include "vma.h"
 #include "walk.h"
 
-/* For GUP, where each page may be a run of its own. */
+/* Pages to ask GUP for at a time. Each may be a run of its own, and all the runs must fit. */
 #define BATCH_PAGES ((unsigned long)MRW_MAX_RUNS)
 #define MIN_EXTENTS 16UL
-/* The most extents that a record makes room for on a guess. */
+/* The most extents that grow() allocates on the strength of its caller's guess. */
 #define MAX_GUESS 256UL
 
 void mrw_frames_init(struct mrw_frames *frames)
@@ -50,7 +51,7 @@ void mrw_frames_free(struct mrw_context *ctx, struct mrw_frames *frames)
 	mrw_frames_init(frames);
 }
 
-/* @guess is how many extents the caller expects in all. */
+/* Enlarges the array of extents. @guess is how many the caller expects to need in all. */
 static int grow(struct mrw_context *ctx, struct mrw_frames *frames, unsigned long guess,
 		unsigned long pages_left)
 {
@@ -98,7 +99,9 @@ static unsigned long survey_compound(struct mrw_survey *survey, struct page *pag
 	struct page *head = compound_head(page);
 	unsigned long offset = page_to_pfn(page) - page_to_pfn(head), size = compound_nr(head);
 
-	/* It is being split or freed, so the survey will be thrown away. */
+	/*
+	 * The page is being split or freed. That is a change, so arming will discard this survey.
+	 */
 	if (unlikely(offset >= size))
 		return count;
 	count = min(count, size - offset);
@@ -171,10 +174,13 @@ static int append(struct mrw_context *ctx, struct mrw_watch *watch, unsigned lon
 }
 
 /*
- * Surveys the leading pages that are present and writable, and returns their runs. A
- * long-term pin would leave those in place, unless they are in the movable zone or a
- * device's, which gives -EBUSY. A pin also moves pages out of a CMA area, which is not
- * checked here: the caller sees that migration as a change during its registration.
+ * Surveys the leading pages that are present and writable, without pinning them, and returns the
+ * number of their runs. Such pages are "settled": the registration's long-term pin will leave them
+ * in place. It would migrate a page of the movable zone or of a device's zone, so those give
+ * -EBUSY.
+ *
+ * A pin also migrates pages out of a CMA area, which is not checked here. The caller sees that
+ * migration as a change during its registration.
  */
 static int survey_settled(unsigned long addr, unsigned long count, struct mrw_run *runs,
 			  struct mrw_survey *survey)
@@ -212,8 +218,9 @@ static noinline int survey_pinned(unsigned long addr, unsigned long count, bool 
 }
 
 /*
- * Each record_*() takes some of the pages that @survey has not reached. It returns 1 if the record
- * has come further, 0 if the next page is absent or not of its sort, or an error.
+ * Each record_*() function records some more pages, starting at the first that @survey has not
+ * reached. It returns 1 if it made progress, 0 if the next page is absent or of a kind that it does
+ * not handle, or an error.
  */
 static int record_base_pages(struct mrw_context *ctx, struct mrw_watch *watch,
 			     struct mrw_survey *survey)
@@ -237,7 +244,10 @@ static int record_base_pages(struct mrw_context *ctx, struct mrw_watch *watch,
 	}
 	if (!recorder.full)
 		return recorder.index != index;
-	/* The rest of the range is probably as scattered as its start. */
+	/*
+	 * The array is full. Size the new one as if the rest of the range were as scattered as the
+	 * part so far.
+	 */
 	return grow(ctx, frames, total / survey->pages * frames->count, total - survey->pages) ?: 1;
 }
 
@@ -304,7 +314,10 @@ static const struct mrw_extent *find_extent(const struct mrw_frames *frames, uns
 	return &frames->extents[low];
 }
 
-/* Are these the frames that were recorded from *@index on? Advances that past them. */
+/*
+ * Do @runs equal the frames that were recorded from page *@index on? If so, *@index is advanced
+ * past them.
+ */
 static bool match(const struct mrw_frames *frames, unsigned long *index, const struct mrw_run *runs,
 		  int nr)
 {
@@ -317,14 +330,20 @@ static bool match(const struct mrw_frames *frames, unsigned long *index, const s
 		if (runs->pfn != extent_pfn(extent, *index))
 			return false;
 		*index += runs->pages;
-		/* An extent ends only where the frames stop being consecutive. */
+		/*
+		 * An extent ends only where the frames stop being consecutive, so a run that
+		 * crosses its end cannot match.
+		 */
 		if (extent < last && extent[1].index < *index)
 			return false;
 	}
 	return true;
 }
 
-/* For an address at which the walk found nothing. Returns runs, or as mrw_vma_look_up(). */
+/*
+ * Looks up an address at which mrw_walk() found nothing. Returns the number of runs, or else 0 or
+ * an error as mrw_vma_look_up() does.
+ */
 static noinline int look_up_slowly(unsigned long addr, unsigned long count, unsigned long old_pfn,
 				   bool write, bool may_fault, struct mrw_run *runs)
 {
@@ -344,7 +363,11 @@ static int look_up(const struct mrw_watch *watch, unsigned long index, unsigned 
 		   bool may_fault, struct mrw_run *runs)
 {
 	unsigned long addr = watch->start + (index << PAGE_SHIFT), old_pfn;
-	/* For a cache, a page that the next write would replace is as good as gone. */
+	/*
+	 * Where a write would replace a pinned page with a copy, require a writable page: a cache
+	 * must not keep a registration that the next write makes stale. A traced watch reports only
+	 * what has already changed.
+	 */
 	bool write = MRW_COW_BREAKS_PINS && !watch->history;
 	int nr = mrw_walk(addr, count, write, runs);
 
@@ -355,9 +378,9 @@ static int look_up(const struct mrw_watch *watch, unsigned long index, unsigned 
 }
 
 /*
- * Returns 0 if all of @span maps the recorded frames, and -ESTALE if part of it
- * never will again. An absent page gives -EAGAIN, because the kernel would not
- * report what later fills its empty page table entry.
+ * Returns 0 if all of @span maps the recorded frames, and -ESTALE if part of it never will again.
+ * An absent page that may yet come back gives -EAGAIN. It cannot count as a match, because the
+ * kernel would not report which page later fills the empty page table entry.
  */
 int mrw_frames_compare(const struct mrw_watch *watch, struct mrw_span span, bool may_fault)
 {

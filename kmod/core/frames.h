@@ -10,7 +10,10 @@ struct mrw_context;
 struct mrw_watch;
 struct page;
 
-/* @extents points at @first until a second one is needed. */
+/*
+ * The extents under a watch, in order. Many watches need only one, so @extents points at @first
+ * until a second is needed.
+ */
 struct mrw_frames {
 	struct mrw_extent *extents;
 	u32 count;
@@ -22,10 +25,10 @@ struct mrw_frames {
  * struct mrw_survey - what arming finds out about a range; starts as zeros
  * @kinds: MRW_KIND_* bits
  * @pages: how many have been looked at
- * @held: pages that a pin of the range keeps from being freed, but for hugetlb
+ * @held: pages that a pin of the range keeps from being freed, not counting hugetlb
  * @before: those of them that precede the first page, in its compound page
  * @after: those that follow the last
- * @last_head: the compound page that was counted last; compared, never followed
+ * @last_head: the compound page that was counted last; never dereferenced
  */
 struct mrw_survey {
 	u8 kinds;

@@ -42,7 +42,10 @@ static const struct mrwatch_change *find_unmap(const struct mrw_history *history
 	return NULL;
 }
 
-/* An unmap certainly takes pages, while most other changes leave them. So those make way. */
+/*
+ * If the history is full, drops its oldest change that is not an unmap. Unmaps are kept because
+ * they certainly take pages away, while most other changes do not. Returns whether there is room.
+ */
 static bool make_room(struct mrw_history *history)
 {
 	u32 i;
@@ -57,7 +60,10 @@ static bool make_room(struct mrw_history *history)
 	return history->count < MRW_HISTORY_CHANGES;
 }
 
-/* The rules by which ptrace(2) lets one process see which system call another is in. */
+/*
+ * May the watcher learn which system call the current task is in? This follows the rules of
+ * ptrace(2).
+ */
 static bool may_see_current(const struct mrw_history *history)
 {
 	const struct cred *cred = current_cred();
@@ -68,7 +74,10 @@ static bool may_see_current(const struct mrw_history *history)
 	       mrw_current_is_dumpable();
 }
 
-/* Reclaim runs in anybody's process, and what a stranger is doing is not for the watcher to see. */
+/*
+ * Notes the current task as the cause of @change. Reclaim can run in any user's process, so the
+ * task is named only if the watcher may see it.
+ */
 static void name_current(const struct mrw_context *ctx, const struct mrw_history *history,
 			 struct mrwatch_change *change)
 {
@@ -87,7 +96,10 @@ static void name_current(const struct mrw_context *ctx, const struct mrw_history
 		change->syscall = syscall_get_nr(current, task_pt_regs(current));
 }
 
-/* From the notifier. Returns false if @span had been unmapped already, and so is no news. */
+/*
+ * Records a change, from the notifier. Returns false if the history shows @span as unmapped
+ * already, in which case the change needs no event.
+ */
 bool mrw_history_note(const struct mrw_context *ctx, struct mrw_history *history,
 		      struct mrw_span span, u32 kind)
 {

@@ -13,9 +13,9 @@
 struct mrw_context;
 
 /**
- * struct mrw_history - under &mrw_space.lock
- * @user: who armed the watch, and so whose processes it may learn of
- * @group: likewise
+ * struct mrw_history - the changes that reached a traced watch; under &mrw_space.lock
+ * @user: who armed the watch; only this user's processes are named in @changes
+ * @group: that user's group, which a named process must have too
  * @count: entries in @changes
  * @changes: oldest first
  */

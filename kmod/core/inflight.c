@@ -39,7 +39,10 @@ void mrw_inflight_destroy(struct mrw_space *space)
 	free_table(space, space->inflight.table, space->inflight.capacity);
 }
 
-/* Drops the lock. Without memory the table stays as it is, which costs only time. */
+/*
+ * Enlarges the table if invalidations have spilled from it. This may drop the lock. If there is no
+ * memory the table stays as it is, which only makes waits longer.
+ */
 static void grow_if_spilled(struct mrw_space *space) __must_hold(&space->lock)
 {
 	struct mrw_inflight *inflight = &space->inflight;
@@ -101,8 +104,8 @@ static noinline int sleep_until_settled(struct mrw_space *space, const struct mr
 }
 
 /*
- * Returns 0 with no invalidation in flight over @watch, and else -EAGAIN. Only then
- * may it have dropped the lock, so the caller must keep the slot from being released.
+ * Returns 0 if no invalidation in flight overlaps @watch, and -EAGAIN otherwise. In the second case
+ * it may have dropped the lock, so the caller must keep the watch's slot from being released.
  */
 int mrw_inflight_check(struct mrw_space *space, const struct mrw_watch *watch)
 	__must_hold(&space->lock)
@@ -114,7 +117,7 @@ int mrw_inflight_check(struct mrw_space *space, const struct mrw_watch *watch)
 	return -EAGAIN;
 }
 
-/* Likewise, but waits for some time before it gives up. */
+/* As mrw_inflight_check(), but waits up to max_wait_ms for the invalidations to end. */
 int mrw_inflight_wait(struct mrw_space *space, const struct mrw_watch *watch)
 	__must_hold(&space->lock)
 {

@@ -1,16 +1,16 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * The invalidations that have started and not yet ended.
+ * The table of invalidations in flight: those that have started and not yet ended.
  *
- * The kernel announces an invalidation once, before it changes any page. A watch
- * that is armed or revalidated after that would get no second call, and could be
- * given a token for pages that are about to go. So every invalidation is noted
- * here until its end, and whoever wants a token waits for those that overlap.
+ * The kernel announces an invalidation once, before it changes any page. A watch that is armed or
+ * revalidated after that would get no second call, and could be given a token for pages that are
+ * about to go. So every invalidation is noted here until its end, and a thread that wants a token
+ * waits for those that overlap its watch.
  *
- * The callbacks may not allocate. What does not fit the table is merged into one
- * span, which can cause a needless wait but never a missed one. With hundreds of
- * threads that span would cover everything and never end, so whoever finds it in
- * the way makes the table larger.
+ * The callbacks may not allocate. Invalidations that do not fit the table are merged into one span,
+ * the spill, which can cause a needless wait but never a missed one. With hundreds of threads the
+ * spill would cover everything and never end. So a thread that has to wait while there is a spill
+ * enlarges the table.
  */
 #ifndef MRW_INFLIGHT_H
 #define MRW_INFLIGHT_H

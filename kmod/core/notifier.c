@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The MMU notifier. Its callbacks run in reclaim and in other processes, so
- * they allocate nothing, wait for nobody and decide nothing by current.
+ * The MMU notifier's callbacks, which make watches suspect or dead. They can run in reclaim and in
+ * other processes. So they allocate nothing, never sleep on another task, and do not assume that
+ * the current task owns the address space.
  */
 #include <linux/sched/signal.h>
 
@@ -14,10 +15,12 @@
 #define REVOKE_BATCH 256
 
 /*
- * Tells arming if the change outdates what it relies on. For a pinned or late
- * watch that is the pages. Any other relies only on the VMAs, which stay as they
- * are when just their pages change. Whether a protection change matters depends
- * on the kinds of memory, which arming has yet to find.
+ * Handles a change to a watch that is still being armed. If the change affects what arming has
+ * inspected, it is counted, so that arming does not trust that inspection.
+ *
+ * For a pinned or late watch, arming relies on the pages. For a plain watch it relies only on the
+ * VMAs, which stay as they are when just their pages change. A change of protection matters only
+ * for some kinds of memory, and arming does not know the kinds yet, so it is noted separately.
  */
 static void disturb(struct mrw_watch *watch, enum mrw_change change)
 {
@@ -82,11 +85,11 @@ static void apply_change(struct mrw_watch *watch, struct mrw_span span, enum mrw
 }
 
 /*
- * Applies a change to @watch, the first in @span, and to the rest, and unlocks. @range is NULL
- * when the whole address space goes.
+ * Applies a change to every watch that overlaps @span, of which @watch is the first, and unlocks.
+ * @range is NULL when the whole address space is being torn down.
  *
- * After a pause the walk resumes by address. That visits again the watches that
- * cover the address, which is harmless, and the cap per page bounds their number.
+ * The lock is dropped after each batch, and the walk then resumes by address. The watches that
+ * cover that address are visited again. That is harmless, and max_page_watches bounds their number.
  */
 static noinline void revoke_and_unlock(struct mrw_space *space, struct mrw_watch *watch,
 				       struct mrw_span span, const struct mmu_notifier_range *range)
@@ -123,7 +126,10 @@ static noinline void revoke_and_unlock(struct mrw_space *space, struct mrw_watch
 	}
 	mrw_announce(space);
 	spin_unlock(&space->lock);
-	/* For a shared page the kernel calls the next process at once, which may have as many. */
+	/*
+	 * For a shared page, the kernel goes straight on to the next process that maps it, which
+	 * may have as many watches. So let other tasks run first.
+	 */
 	if (may_sleep && covering + visited > REVOKE_BATCH)
 		cond_resched();
 }
@@ -156,7 +162,10 @@ void mrw_invalidate_end(struct mmu_notifier *notifier, const struct mmu_notifier
 
 	spin_lock(&space->lock);
 	mrw_inflight_remove(&space->inflight, range);
-	/* Waiters queue themselves under the lock. */
+	/*
+	 * waitqueue_active() needs no barrier here, because waiters queue themselves under the
+	 * lock.
+	 */
 	if (unlikely(waitqueue_active(&space->settled)))
 		wake_up_all(&space->settled);
 	spin_unlock(&space->lock);

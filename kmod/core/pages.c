@@ -1,15 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Memory that user space maps. Each page is mapped by a fault, and a child of
- * fork() inherits no page table entry. So the fault handler sees who is asking,
- * and can keep a child from trusting words that describe its parent's memory.
+ * The pages that the module shares with user space. Each is mapped by a fault, and a forked child
+ * inherits no page table entry for it. So the fault handler knows which address space is asking,
+ * and can keep a child from reading words that describe its parent's memory.
  */
 #include "compat.h"
 #include "pages.h"
 
 /*
- * Each mapping of a page holds a reference to it, and the count has only 31 bits. A user could
- * map one page often enough to overflow that, so no fault takes it beyond this.
+ * Each mapping of a page holds a reference to it, and the count has only 31 bits. A user could map
+ * one page often enough to overflow the count, so a fault fails once it has reached this.
  */
 #define MAX_PAGE_REFS 65536
 
@@ -71,7 +71,10 @@ struct page *mrw_pages_get(struct mrw_pages *store, pgoff_t index)
 }
 MRW_EXPORT(mrw_pages_get);
 
-/* VM_IO keeps mlockall() from filling the area and MADV_DOFORK from passing it on. */
+/*
+ * Checks and sets the flags of a new mapping. VM_IO keeps mlockall() from faulting in every page,
+ * and keeps MADV_DOFORK from passing the mapping on to a child.
+ */
 int mrw_pages_prepare_vma(struct vm_area_struct *vma, bool writable, bool inherited)
 {
 	unsigned long flags = VM_IO | VM_DONTEXPAND | VM_DONTDUMP | MRW_VM_CHARGED_PAGES;
@@ -86,7 +89,10 @@ int mrw_pages_prepare_vma(struct vm_area_struct *vma, bool writable, bool inheri
 }
 MRW_EXPORT(mrw_pages_prepare_vma);
 
-/* For the open() of an inherited area: a child starts with nothing mapped. */
+/*
+ * The vm_ops->open() of an area that children inherit. It leaves a child with no page mapped, so
+ * that the child's first access goes through the fault handler.
+ */
 void mrw_pages_open_vma(struct mrw_pages *store, struct vm_area_struct *vma)
 {
 	if (!mrw_pages_are_for(store, vma))
@@ -95,8 +101,8 @@ void mrw_pages_open_vma(struct mrw_pages *store, struct vm_area_struct *vma)
 MRW_EXPORT(mrw_pages_open_vma);
 
 /*
- * Answers a fault with page @index. The word of a watch always has its page already, so only a
- * look at words that were never used can meet the user's cap.
+ * Answers a fault with page @index. The page of a watch's word is allocated with the watch, so the
+ * user's cap can only fail a read of words that no watch has used.
  */
 vm_fault_t mrw_pages_fault(struct mrw_pages *store, struct vm_fault *vmf, pgoff_t index)
 {

@@ -12,7 +12,7 @@
  * struct mrw_pages - memory shared with user space, allocated on first use
  * @pages: by file offset
  * @account: pays for them
- * @mm: the only address space that sees them; compared, never followed
+ * @mm: the only address space that sees them; never dereferenced
  */
 struct mrw_pages {
 	struct xarray pages;

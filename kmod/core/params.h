@@ -5,7 +5,9 @@
 
 #include <linux/types.h>
 
-/* They can change at any time, so use READ_ONCE(). */
+/*
+ * The module's caps. An administrator can change them at any time, so read them with READ_ONCE().
+ */
 struct mrw_limits {
 	unsigned int watches;
 	unsigned int page_watches;

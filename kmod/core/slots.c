@@ -12,7 +12,7 @@
 
 void mrw_slots_init(struct mrw_slots *slots)
 {
-	/* One word more, and a kdreg2 region would cost over 256 bytes. */
+	/* If a watch grew by 8 bytes, a kdreg2 region would cost more than 256 bytes in all. */
 	BUILD_BUG_ON(sizeof(struct mrw_watch) > 176);
 	xa_init_flags(&slots->chunks, XA_FLAGS_ACCOUNT);
 	mutex_init(&slots->grow_lock);
@@ -20,7 +20,7 @@ void mrw_slots_init(struct mrw_slots *slots)
 	slots->generation = get_random_u32();
 }
 
-/* Afterwards no callback can reach a watch of @chunk. */
+/* Makes every watch in @chunk dead. Afterwards no notifier callback can reach them. */
 static void revoke_chunk(struct mrw_context *ctx, struct mrw_watch *chunk)
 {
 	u32 i;
@@ -33,7 +33,10 @@ static void revoke_chunk(struct mrw_context *ctx, struct mrw_watch *chunk)
 	spin_unlock(&ctx->space->lock);
 }
 
-/* The file is closed, so no request is running. The callbacks of the space may be. */
+/*
+ * Frees all of a context's watches. The file is closed, so no request is running, but the
+ * notifier's callbacks may still be.
+ */
 void mrw_slots_destroy(struct mrw_context *ctx)
 {
 	struct mrw_watch *chunk;
@@ -161,7 +164,10 @@ struct mrw_watch *mrw_slot_take(struct mrw_context *ctx) __must_hold(&ctx->space
 	return watch;
 }
 
-/* Finds only watches whose id has been handed out and not taken back. */
+/*
+ * Returns the watch with this id, or NULL. A watch that is still being armed, or that was removed,
+ * is not found.
+ */
 struct mrw_watch *mrw_slot_find(struct mrw_context *ctx, u64 id)
 {
 	u32 slot = MRWATCH_WATCH_SLOT(id);

@@ -111,12 +111,16 @@ void mrw_space_leave(struct mrw_space *space)
 }
 
 /*
- * For unloading. mmu_notifier_synchronize() would not do: it waits for a grace period, but not
- * for the callbacks that other CPUs have queued.
+ * Waits until every space has been freed, so that the module can be unloaded.
+ * mmu_notifier_synchronize() would not do: it waits for a grace period, but not for the SRCU
+ * callbacks that other CPUs have queued.
  */
 void mrw_spaces_wait_until_freed(void)
 {
 	wait_event(all_freed, !atomic_read(&spaces));
-	/* The last free_space() may not have returned yet. It runs with softirqs off. */
+	/*
+	 * The last free_space() may not have returned yet. It runs with softirqs off, which makes
+	 * it an RCU reader, so a grace period waits for it.
+	 */
 	synchronize_rcu();
 }

@@ -12,11 +12,11 @@
 
 /**
  * struct mrw_space - the watches of one address space
- * @notifier: the only one, however many contexts there are
+ * @notifier: the address space's one MMU notifier, shared by all its contexts
  * @lock: guards the fields from here to @contexts. In each context it also guards the
  *	watches, their words, the slots, the statistics and the queue of events
  * @tree: the live watches of every context, by address
- * @tree_size: how many
+ * @tree_size: the number of watches in @tree
  * @to_wake: contexts that have new events; empty whenever @lock is free
  * @inflight: invalidations under way
  * @contexts: how many have joined
@@ -28,7 +28,7 @@
  *
  * 1. An invalidation revokes words when it starts, before any page changes.
  * 2. Whoever wants a token first waits until no invalidation in flight overlaps
- *    the watch, since such a one may yet change pages and will not call again.
+ *    the watch, since that may yet change pages without another callback.
  * 3. It then notes &mrw_watch.changes, looks at the pages without the lock, and
  *    issues the token only if that count is still the same.
  *

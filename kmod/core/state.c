@@ -22,8 +22,9 @@ void mrw_revoke(struct mrw_context *ctx, struct mrw_watch *watch, enum mrw_state
 }
 
 /*
- * Publishes revocations and wakes readers. This needs the lock, because that is all that keeps
- * another process from freeing a context whose last watch has just died.
+ * Makes the revocations so far visible to user space, and wakes the readers of their contexts. The
+ * lock must still be held: only the lock keeps another process from freeing a context whose last
+ * watch has just died.
  */
 void mrw_announce(struct mrw_space *space)
 {
@@ -37,7 +38,10 @@ void mrw_announce(struct mrw_space *space)
 	smp_mb();
 	list_for_each_entry_safe(ctx, next, &space->to_wake, to_wake) {
 		list_del_init(&ctx->to_wake);
-		/* A reader queues itself and then looks for events under the lock. */
+		/*
+		 * waitqueue_active() is safe here, because a reader queues itself first and then
+		 * takes the lock to look for events.
+		 */
 		if (waitqueue_active(&ctx->readers))
 			wake_up_interruptible_poll(&ctx->readers, EPOLLIN | EPOLLRDNORM);
 	}

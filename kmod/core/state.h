@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 /*
- * The steps between the states of a watch, which keep its word, the tree and the
- * statistics in line. The notifier takes them on behalf of the kernel, and watch.c
- * on behalf of user space. All need &mrw_space.lock.
+ * The transitions between the states of a watch. Each keeps the watch's word, the tree and the
+ * statistics consistent. The notifier makes them for mapping changes, and watch.c for requests from
+ * user space. All need &mrw_space.lock.
  */
 #ifndef MRW_STATE_H
 #define MRW_STATE_H

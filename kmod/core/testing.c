@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * The parameters of a test build. A switch removes one safeguard. A gate holds
- * an address, or 0: whoever reaches it with a range that covers the address
- * sleeps until the gate is written again.
+ * The extra module parameters of a test build, with which tests force races.
  *
- * The algorithms know nothing of the switches. This file stands between the
- * kernel and the real notifier, and withholds calls or undoes their effects.
+ * A switch turns one safeguard off. A gate stops a task at one point of the protocol. It is set to
+ * an address, or to 0 for open. A task that reaches the gate with a range that covers the address
+ * sleeps until the gate is given another value.
+ *
+ * The production code knows nothing of the switches. This file stands between the kernel and the
+ * real notifier, and withholds calls or undoes their effects.
  */
 #include <linux/module.h>
 #include <linux/wait.h>
@@ -100,7 +102,10 @@ void mrw_invalidate_end_wrapped(struct mmu_notifier *notifier,
 	mrw_invalidate_end(notifier, range);
 }
 
-/* @watch has been inspected without the lock, and had seen @changes before that. */
+/*
+ * Called after @watch was inspected without the lock. @changes is the watch's count from before the
+ * inspection, so putting it back hides any change that came meanwhile.
+ */
 void mrw_testing_inspected(struct mrw_context *ctx, struct mrw_watch *watch, unsigned long changes,
 			   enum mrw_gate gate)
 {

@@ -25,7 +25,7 @@ static bool is_shmem(const struct vm_area_struct *vma)
 {
 	const struct inode *inode = vma->vm_file->f_mapping->host;
 
-	/* Device nodes live in a tmpfs too. */
+	/* Test for a regular file, because device nodes such as /dev/zero live in a tmpfs too. */
 	return S_ISREG(inode->i_mode) && inode->i_sb->s_magic == TMPFS_MAGIC;
 }
 
@@ -51,7 +51,10 @@ static int check_each_vma(struct mrw_span span, int (*check)(struct vm_area_stru
 
 static int check_watchable(struct vm_area_struct *vma, u8 *kinds)
 {
-	/* GPU memory is mapped like this, or has only its addresses reserved. */
+	/*
+	 * GPU memory is either mapped with one of these flags, or its addresses are only reserved,
+	 * by a mapping without access.
+	 */
 	if ((vma->vm_flags & (VM_IO | VM_PFNMAP | VM_MIXEDMAP)) || !vma_is_accessible(vma))
 		return -EMEDIUMTYPE;
 	if (!is_shared(vma))
@@ -63,7 +66,11 @@ static int check_watchable(struct vm_area_struct *vma, u8 *kinds)
 
 static int check_watchable_late(struct vm_area_struct *vma, u8 *kinds)
 {
-	/* A page that was paged out since it was pinned can leave its file unreported. */
+	/*
+	 * Refuse a shared mapping of an ordinary file. One of its pages may have been paged out
+	 * since the registration pinned it, and the kernel reports nothing when an unmapped page
+	 * leaves its file.
+	 */
 	if (is_shared(vma) && !is_vm_hugetlb_page(vma) && !is_shmem(vma))
 		return -EMEDIUMTYPE;
 	return check_watchable(vma, kinds);
@@ -76,7 +83,10 @@ int mrw_vmas_check(const struct mrw_watch *watch, bool late, u8 *kinds)
 			      late ? check_watchable_late : check_watchable, kinds);
 }
 
-/* What /proc/PID/maps says, which takes as long to read as there are mappings. */
+/*
+ * Fills in what /proc/PID/maps would say of @vma. Reading that file instead takes time in
+ * proportion to the number of mappings.
+ */
 static void describe_whole(const struct vm_area_struct *vma, struct mrwatch_mapping *req)
 {
 	const struct inode *inode = vma->vm_file ? file_inode(vma->vm_file) : NULL;
@@ -128,13 +138,13 @@ static bool is_plain_and_writable(struct vm_area_struct *vma)
 }
 
 /*
- * Write-faults up to @count pages from @addr on, if they are private and anonymous.
- * Slow GUP would also walk the page tables before and after each fault. This only
- * saves time: whatever it leaves undone, GUP does or explains.
+ * Write-faults up to @count pages from @addr on, if they are private and anonymous. This is only an
+ * optimisation: slow GUP would do the same, but walks the page tables before and after each fault.
+ * GUP later faults in whatever this leaves out, or returns the error.
  */
 void mrw_vma_fault_in(unsigned long addr, unsigned long count)
 {
-	/* A fault that would drop the lock to wait gives up instead. */
+	/* With these flags, a fault that would have to drop mmap_lock and wait fails instead. */
 	unsigned int flags = FAULT_FLAG_WRITE | FAULT_FLAG_ALLOW_RETRY | FAULT_FLAG_RETRY_NOWAIT;
 	struct vm_area_struct *vma;
 
@@ -160,9 +170,9 @@ static int check_shared_hugetlb(struct vm_area_struct *vma, u8 *kinds)
 }
 
 /*
- * For a shared hugetlb watch that an unmap left suspect. The range must still be
- * shared hugetlb: a private mapping of the file shows the same frames for now,
- * but the first write would replace them.
+ * Checks that @span is still a shared hugetlb mapping, for a watch that an unmap left suspect.
+ * Comparing frames is not enough: a new private mapping of the same file shows the same frames for
+ * now, but the first write would replace them.
  */
 int mrw_vmas_check_remapped(struct mrw_span span)
 {
@@ -180,11 +190,13 @@ static bool is_private_page_of(struct vm_area_struct *vma, struct page *page)
 }
 
 /*
- * Could a fault in @vma map the frame again? Nothing of ours holds the page, so
- * when in doubt this says yes, which costs a fault. A page is locked while it migrates.
+ * Could a fault in @vma map frame @pfn again? The module holds no reference to the page, so its
+ * state can change under us. In doubt this says yes, which only costs a fault. A locked page may be
+ * in the middle of a migration.
  *
- * The frame may have gone to another user, and the caller can see which answer it got. So the
- * answer depends on the state of the page only while that still belongs to @vma.
+ * The frame may by now belong to another user, and user space can tell which answer was given. So
+ * that nothing leaks, the answer depends on the state of the page only while it still belongs to
+ * @vma.
  */
 static bool may_come_back(struct vm_area_struct *vma, unsigned long pfn)
 {
@@ -202,12 +214,12 @@ static bool may_come_back(struct vm_area_struct *vma, unsigned long pfn)
 }
 
 /*
- * For an address at which mrw_walk() found nothing. Returns how many pages it got
- * after all, or 0 if only a fault could tell, or -ESTALE if @old_pfn is gone.
+ * Looks up an address at which mrw_walk() found nothing. Returns how many pages it has put in
+ * @pages, or 0 if only a fault could tell, or -ESTALE if @old_pfn can never be mapped there again.
  *
- * It faults only where that could bring @old_pfn back. It ignores the mapping's
- * protection, since mprotect() does not revoke a valid watch either. With @write, a
- * private page counts only if writing to it would not replace it.
+ * It faults only where that could bring @old_pfn back. It ignores the mapping's protection, since
+ * mprotect() does not revoke a valid watch either. With @write, a private page counts only if
+ * writing to it would not replace it.
  */
 int mrw_vma_look_up(unsigned long addr, unsigned long count, unsigned long old_pfn, bool write,
 		    bool may_fault, struct page **pages)
@@ -231,7 +243,7 @@ int mrw_vma_look_up(unsigned long addr, unsigned long count, unsigned long old_p
 		flags = FOLL_WRITE;
 	mmap_read_unlock(current->mm);
 
-	/* Older kernels fault hugetlb in even when told not to. */
+	/* Use fast GUP for hugetlb, which older kernels fault in despite FOLL_NOFAULT. */
 	if (hugetlb)
 		got = get_user_pages_fast_only(addr, count, flags & FOLL_WRITE, pages);
 	else

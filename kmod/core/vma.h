@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* What the caller's mappings say about a range. */
+/* Checking, describing and faulting in the caller's mappings (VMAs) under a range. */
 #ifndef MRW_VMA_H
 #define MRW_VMA_H
 
@@ -17,7 +17,10 @@ void mrw_vma_fault_in(unsigned long addr, unsigned long count);
 int mrw_vma_look_up(unsigned long addr, unsigned long count, unsigned long old_pfn, bool write,
 		    bool may_fault, struct page **pages);
 
-/* Keeps the errors of GUP that may pass, and turns all the others into @otherwise. */
+/*
+ * Turns a failed GUP's result into our error. The transient errors -ENOMEM and -EAGAIN are kept,
+ * and any other becomes @otherwise.
+ */
 static inline int mrw_gup_error(long result, int otherwise)
 {
 	if (fatal_signal_pending(current))

@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
 /*
- * Fast GUP takes a reference for each base page, which costs ten times as much as
- * reading its entry, and a watch needs none. So on the kernels that compat.h lists,
- * this reads the tables as fast GUP does: with interrupts off, which keeps them from
- * being freed. On any other kernel that code is not even compiled, and GUP does it all.
+ * Reading the caller's page tables.
+ *
+ * The kernel's way is GUP (get_user_pages). Fast GUP takes a reference for each base page, which
+ * costs ten times as much as reading its entry, and a watch needs no reference. So on the kernels
+ * that compat.h lists, this file reads the tables itself. Like fast GUP it does so with interrupts
+ * off, which keeps the tables from being freed. On any other kernel that code is not compiled, and
+ * GUP is used throughout.
  */
 #include <linux/memory_hotplug.h>
 #include <linux/mm.h>
@@ -36,7 +39,10 @@ int mrw_runs_of_pages(struct page **pages, int count, struct mrw_run runs[MRW_MA
 /* Memory is online or not in aligned blocks of at least this many frames. */
 #define ONLINE_BLOCK (SZ_2M >> PAGE_SHIFT)
 
-/* pte_present() also counts entries without access, in which x86 inverts the frame's number. */
+/*
+ * Does the hardware take @pte as valid? pte_present() would also accept an entry without access, in
+ * which x86 stores the frame number inverted.
+ */
 static bool is_valid(pte_t pte)
 {
 #ifdef CONFIG_X86_64
@@ -57,12 +63,18 @@ static __always_inline bool four_are_later(const pte_t *ptep, pte_t first, unsig
 	       is_later(ptep, first, pages + 2) && is_later(ptep, first, pages + 3);
 }
 
-/* How many of @count entries differ from @first in nothing but the next frame. */
+/*
+ * Counts the leading entries, of @count at most, that have the flags of @first and map consecutive
+ * frames.
+ */
 static unsigned long run_length(const pte_t *ptep, pte_t first, unsigned long count)
 {
 	unsigned long pages = 1;
 
-	/* A fork splits a pinned huge page's entry, so long runs are common. */
+	/*
+	 * Compare eight at a time. Long runs are common, because fork() splits the mapping of a
+	 * pinned huge page into base pages.
+	 */
 	while (pages + 8 <= count && four_are_later(ptep, first, pages) &&
 	       four_are_later(ptep, first, pages + 4))
 		pages += 8;
@@ -87,7 +99,10 @@ static int walk_ptes(pte_t *ptep, unsigned long count, bool write, struct mrw_ru
 	return nr;
 }
 
-/* Drivers map device memory with huge entries too, and not every kernel marks those. */
+/*
+ * Returns the run under a huge entry, unless it maps device memory. Drivers use huge entries too,
+ * and not every kernel marks those, so the test is whether the frame is an online compound page.
+ */
 static int walk_leaf(unsigned long pfn, unsigned long count, struct mrw_run *runs)
 {
 	struct page *page = pfn_to_online_page(pfn);
@@ -123,7 +138,9 @@ static __always_inline pud_t *find_pud(unsigned long addr)
 	pgd_t *pgdp = pgd_offset(current->mm, addr), pgd = READ_ONCE(*pgdp);
 	p4d_t *p4dp, p4d;
 
-	/* There the entries hold the hypervisor's frames, whose order is not ours. */
+	/*
+	 * Under Xen PV the entries hold the hypervisor's frame numbers, which are not the kernel's.
+	 */
 	if (xen_pv_domain() || pgd_none(pgd))
 		return NULL;
 	p4dp = p4d_offset_lockless(pgdp, pgd, addr);
@@ -233,9 +250,10 @@ static __always_inline bool open_window(struct window *window, pte_t pte)
 }
 
 /*
- * Returns how far into @window the frame of @pte lies. If any flag but the young bit differs, the
- * result is beyond the window: the high flags lie above the frame's number, and the rotation moves
- * the low ones there too.
+ * Returns the offset of @pte's frame in @window. If any flag but the young bit differs from the
+ * window's entry, the result lies beyond the window, so one comparison checks both the frame and
+ * the flags. That works because the high flags lie above the frame number, and the rotation moves
+ * the low flags up there too.
  */
 static unsigned long place_in_window(const struct window *window, pte_t pte)
 {
@@ -294,9 +312,10 @@ static void walk_base_pages(unsigned long addr, unsigned long count, struct mrw_
 #endif /* MRW_KNOWN_PAGE_TABLES */
 
 /*
- * Records some of the @count pages from @addr on, in one pass: the leading ones that are present,
- * writable, part of no compound page, and where a long-term pin would leave them. That is what most
- * buffers consist of. Call it only if mrw_walks_directly(). The answer is as right as mrw_walk()'s.
+ * The fast way to record a typical buffer. In one pass it records some of the @count pages from
+ * @addr on: the leading ones that are present, writable, not part of a compound page, and in a zone
+ * where a long-term pin would leave them. Call it only if mrw_walks_directly(). As with mrw_walk(),
+ * the result is right only if no invalidation came meanwhile.
  */
 void mrw_walk_base_pages(unsigned long addr, unsigned long count, struct mrw_recorder *recorder)
 {
@@ -308,8 +327,9 @@ void mrw_walk_base_pages(unsigned long addr, unsigned long count, struct mrw_rec
 }
 
 /*
- * As mrw_walk(), but only if mrw_walks_directly(), and with interrupts off. Until it enables
- * them the caller may read the frames' struct pages, and what it reads is as right as the answer.
+ * As mrw_walk(), but call it only if mrw_walks_directly(), and with interrupts off. The caller may
+ * read the frames' struct pages until it turns interrupts on. What it reads there is also right
+ * only if no invalidation came meanwhile.
  */
 int mrw_walk_directly(unsigned long addr, unsigned long count, bool write,
 		      struct mrw_run runs[MRW_MAX_RUNS])
@@ -336,10 +356,11 @@ static noinline int walk_by_gup(unsigned long addr, unsigned long count, bool wr
 }
 
 /*
- * Gives the runs of some of the @count pages from @addr on, and none if the first is
- * absent, not an ordinary page, or with @write not writable.
+ * Fills @runs for some of the @count pages from @addr on, and returns the number of runs. That is 0
+ * if the first page is absent, is not an ordinary page, or with @write is not writable.
  *
- * Nothing holds the frames, so the answer is right only if no invalidation came meanwhile.
+ * No reference is held on the frames, so the result is right only if no invalidation came
+ * meanwhile.
  */
 int mrw_walk(unsigned long addr, unsigned long count, bool write, struct mrw_run runs[MRW_MAX_RUNS])
 {

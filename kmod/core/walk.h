@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-/* Which frames the caller's page tables map, by runs. */
+/* Finding the frames that the caller's page tables map, as runs of consecutive frames. */
 #ifndef MRW_WALK_H
 #define MRW_WALK_H
 
@@ -16,10 +16,10 @@ struct mrw_run {
 };
 
 /**
- * struct mrw_recorder - where mrw_walk_base_pages() goes on with a record
- * @extent: the next one to fill
- * @limit: the end of the room for them
- * @index: of the next page in the watch
+ * struct mrw_recorder - the position at which mrw_walk_base_pages() extends a record of frames
+ * @extent: the next extent to fill
+ * @limit: the end of the array of extents
+ * @index: the next page to record, counted from the watch's start
  * @next_pfn: the frame that would continue the last extent
  * @full: set if the walk stopped for want of an extent
  * @fragile: set if it met a page of MRW_KIND_FRAGILE

@@ -17,7 +17,10 @@
  */
 #define MAX_ATTEMPTS 8
 
-/* Drops the lock if there are frame records to free. */
+/*
+ * Drops a reference to @watch. The last one frees its slot, and drops the lock for a time if there
+ * are frame records to free.
+ */
 static void put_watch(struct mrw_context *ctx, struct mrw_watch *watch)
 	__must_hold(&ctx->space->lock)
 {
@@ -35,7 +38,10 @@ static void put_watch(struct mrw_context *ctx, struct mrw_watch *watch)
 	mrw_slot_release(&ctx->slots, watch);
 }
 
-/* Makes the id unknown. The caller must still put the reference that the id held. */
+/*
+ * Makes @watch dead, and its id unknown to later requests. The caller must still put the reference
+ * that the id held.
+ */
 static void retire(struct mrw_context *ctx, struct mrw_watch *watch)
 {
 	trace_mrwatch_unwatch(ctx, watch);
@@ -45,7 +51,10 @@ static void retire(struct mrw_context *ctx, struct mrw_watch *watch)
 	ctx->stats.watches--;
 }
 
-/* Ends a plain watch without dropping the lock, so @revoked may call it. */
+/*
+ * Removes a watch that has no frame records. It never drops the lock, so a front end's @revoked
+ * callback may call it.
+ */
 void mrw_watch_end_plain(struct mrw_context *ctx, struct mrw_watch *watch)
 {
 	retire(ctx, watch);
@@ -53,7 +62,7 @@ void mrw_watch_end_plain(struct mrw_context *ctx, struct mrw_watch *watch)
 }
 MRW_EXPORT(mrw_watch_end_plain);
 
-/* Ends all of @ids, or none. */
+/* Removes all the watches in @ids, or none if any id is unknown or repeated. */
 int mrw_watch_end_all(struct mrw_context *ctx, const u64 *ids, u32 count)
 {
 	struct mrw_watch *watch, *list = NULL;
@@ -88,11 +97,13 @@ int mrw_watch_end_all(struct mrw_context *ctx, const u64 *ids, u32 count)
 }
 
 /*
- * Checks the cap on every page of @watch, which is in the tree already so that
- * concurrent callers count each other. Drops the lock between steps.
+ * Checks that no page of @watch has more than max_page_watches watches. @watch is in the tree
+ * already, so that concurrent callers count each other. The lock is dropped between steps.
  *
- * The tree yields watches by their start. If the first one beyond the cap starts
- * after @from, every page before that start is within the cap.
+ * The tree yields the watches that overlap [@from, end] in order of their start. Each step skips as
+ * many as the cap allows, and looks at the next. If that one covers @from, so do all before it, and
+ * the page is over the cap. Otherwise every page before its start is within the cap, and the next
+ * step begins there.
  */
 static int check_page_cap(struct mrw_context *ctx, const struct mrw_watch *watch)
 	__must_hold(&ctx->space->lock)
@@ -130,17 +141,23 @@ static int inspect(struct mrw_context *ctx, struct mrw_watch *watch, u32 flags,
 		return mrw_vmas_check(watch, watch->late, &survey->kinds);
 
 	err = mrw_frames_record(ctx, watch, flags & MRWATCH_WATCH_WRITE, survey);
-	/* Tell GPU memory, which an RDMA device may still accept, from a bad range. */
+	/*
+	 * The pages cannot be pinned. Give -EMEDIUMTYPE if this may be GPU memory, which a device
+	 * may still register, and -EFAULT only for a bad range.
+	 */
 	if (err == -EFAULT)
 		return mrw_vmas_check(watch, false, &survey->kinds) ?: err;
 	return err;
 }
 
 /*
- * The arming window. Inspecting a range faults and takes mmap_lock, so it must run
- * without our lock, and the mapping can change meanwhile. The watch is in the tree
- * already, as ARMING, so the notifier counts such changes in it. Returns 0, with
- * the lock held ever since, after an inspection during which there was none.
+ * Inspects the range of a new watch, and repeats that until no change has arrived during an
+ * inspection. After a return of 0 the caller may issue a token, because the lock has been held
+ * since that was checked.
+ *
+ * Inspecting faults pages in and takes mmap_lock, so it must run without our lock, and the mapping
+ * can change meanwhile. The watch is already in the tree as ARMING, so the notifier counts such
+ * changes in it.
  */
 static int inspect_undisturbed(struct mrw_context *ctx, struct mrw_watch *watch, u32 flags,
 			       struct mrw_survey *survey) __must_hold(&ctx->space->lock)
@@ -177,8 +194,9 @@ static int inspect_undisturbed(struct mrw_context *ctx, struct mrw_watch *watch,
 }
 
 /*
- * A late watch stands for a registration that has its pages already. After a change, a second
- * inspection would vouch for other pages. So it gets one, and waits for nothing.
+ * Inspects the range of a late watch, once and without waiting. Its registration has pinned its
+ * pages already. If they changed, a second inspection would succeed on the new pages, and hide that
+ * the registration is stale.
  */
 static int inspect_once(struct mrw_context *ctx, struct mrw_watch *watch, struct mrw_survey *survey)
 	__must_hold(&ctx->space->lock)
@@ -199,7 +217,10 @@ static int inspect_once(struct mrw_context *ctx, struct mrw_watch *watch, struct
 
 static int check_range(const struct mrwatch_watch *req, struct mrw_span *span)
 {
-	/* Invalidations come without the tag that a pointer may carry. */
+	/*
+	 * Strip the tag that a pointer may carry, because the kernel reports invalidations without
+	 * it.
+	 */
 	unsigned long addr = untagged_addr((unsigned long)req->addr);
 	unsigned long last = addr + req->length - 1;
 
@@ -212,7 +233,10 @@ static int check_range(const struct mrwatch_watch *req, struct mrw_span *span)
 	span->start = addr & PAGE_MASK;
 	span->last = last | ~PAGE_MASK;
 
-	/* Faulting in what can never be registered would only invite the OOM killer. */
+	/*
+	 * Refuse a range that RLIMIT_MEMLOCK could never let the caller register. Faulting it in
+	 * would only risk the OOM killer.
+	 */
 	if ((req->flags & MRWATCH_WATCH_PINNED) &&
 	    mrw_page_count(span->start, span->last) > rlimit(RLIMIT_MEMLOCK) >> PAGE_SHIFT &&
 	    !capable(CAP_IPC_LOCK))
@@ -290,7 +314,10 @@ int mrw_watch_arm(struct mrw_context *ctx, struct mrwatch_watch *req, struct mrw
 }
 MRW_EXPORT(mrw_watch_arm);
 
-/* Leaves a suspect watch valid or dead, unless it returns an error. */
+/*
+ * Revalidates a suspect watch. After a return of 0 it is no longer suspect: it is valid or dead, or
+ * another thread has removed it.
+ */
 static int settle_suspect(struct mrw_context *ctx, struct mrw_watch *watch, bool may_fault)
 	__must_hold(&ctx->space->lock)
 {
@@ -377,7 +404,10 @@ static int find_changed(struct mrw_context *ctx, struct mrw_watch *watch, struct
 	if (!watch->history || !req->length || addr < watch->start || addr > watch->last ||
 	    req->length - 1 > watch->last - addr)
 		return -EINVAL;
-	/* A change under way can hide a page that it then puts back. */
+	/*
+	 * A change under way, such as a migration, can unmap a page and then put it back. So look
+	 * again if a page seems changed and a change arrived meanwhile.
+	 */
 	for (attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
 		unsigned long changes;
 

@@ -31,7 +31,7 @@ enum mrw_state {
 #define MRW_KIND_SHARED_HUGETLB BIT(1)
 
 /**
- * struct mrw_watch - one slot of a context
+ * struct mrw_watch - a watch, or a free slot for one
  * @node: in &mrw_space.tree
  * @next: once out of the tree, in the list of free slots or in one that is being unwatched
  * @subtree_last: kept by the tree
@@ -44,8 +44,8 @@ enum mrw_state {
  * @reprotected: a protection change arrived while arming
  * @unmapped: an unmap was reported since the last token
  * @listed: already seen in the list that is being unwatched
- * @users: one for the id, and one for each revalidation under way
- * @changes: invalidations seen; a token is issued only if this stood still
+ * @users: references: one for the id, and one for each revalidation under way
+ * @changes: invalidations seen; a token is issued only if an inspection saw no new one
  * @touched_start: start of the span invalidated since the last token
  * @touched_last: its last byte
  * @word: where user space reads the state
@@ -67,7 +67,10 @@ struct mrw_watch {
 	unsigned long start;
 	unsigned long last;
 	u8 state;
-	/* Read without the lock, so @kinds parts them from the bits that change. */
+	/*
+	 * @pinned and @late are read without the lock. @kinds separates them from the bit-fields
+	 * that change, so that the two groups do not share a byte.
+	 */
 	bool pinned : 1;
 	bool late : 1;
 	u8 kinds;

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The file behind the client's mapping. */
+/* The anonymous file through which a kdreg2 client maps its status page and its words. */
 #include <linux/anon_inodes.h>
 #include <linux/module.h>
 #include <linux/slab.h>
 
 #include "area.h"
 
-/* Past all that can be mapped, the area has one page that stays zero. */
+/* The index of a page that stays zero. It lies just past the pages that a client can map. */
 static pgoff_t blank_page(const struct area *area)
 {
 	return area->length / PAGE_SIZE;
@@ -17,7 +17,10 @@ static vm_fault_t area_fault(struct vm_fault *vmf)
 	struct area *area = vmf->vma->vm_file->private_data;
 	pgoff_t index = vmf->pgoff;
 
-	/* A forked child follows the pointer in the status page, and finds every word dead. */
+	/*
+	 * A forked child can read the status page, but gets the blank page in place of the words.
+	 * It thus finds every word dead.
+	 */
 	if (index != STATUS_PAGE && !mrw_pages_are_for(&area->pages, vmf->vma))
 		index = blank_page(area);
 	return mrw_pages_fault(&area->pages, vmf, index);

@@ -11,8 +11,8 @@
 #define FIRST_WORD_PAGE 1
 
 /*
- * What the client has mapped. It has a file of its own, because clients never
- * unmap it, and a mapping of the device would keep the context from closing.
+ * The memory that the client maps. It has a file of its own because clients never unmap it. A
+ * mapping of the device's file would keep the context alive after close().
  */
 struct area {
 	struct mrw_pages pages;

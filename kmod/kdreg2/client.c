@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* Regions: late, plain watches that are named by a cookie and end at their event. */
+/*
+ * The regions of a kdreg2 client. Each is a late watch that is named by the client's cookie, and is
+ * removed as soon as it has had an event.
+ */
 #include <linux/uaccess.h>
 
 #include "client.h"

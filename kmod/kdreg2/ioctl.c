@@ -53,7 +53,10 @@ static void set_params(struct kdreg2_monitoring_params *params, u64 id, u64 toke
 	params->generation = mrw_narrow_token(token);
 }
 
-/* Returns -ENOENT if the request is for a new region and there is room for it. */
+/*
+ * Answers a MONITOR request whose cookie is already monitored. Returns -ENOENT if the cookie is new
+ * and there is room for another region.
+ */
 static int monitor_existing(struct client *client, struct kdreg2_ioctl_monitor *req)
 {
 	struct region *region;
@@ -89,7 +92,10 @@ static int monitor_new(struct client *client, struct kdreg2_ioctl_monitor *req)
 	region->length = watch.length;
 	watch.cookie = (uintptr_t)region;
 
-	/* After a success the region may be changed, read and freed already. */
+	/*
+	 * Do not touch @region after a success. A change may already have turned it into an event,
+	 * which another thread may have read and freed.
+	 */
 	err = mrw_watch_arm(&client->ctx, &watch, &survey);
 	if (err)
 		kdreg2_free_region(client, region);
@@ -174,7 +180,10 @@ static int ioctl_configure(struct client *client, struct kdreg2_config_data __us
 	struct kdreg2_config_data req;
 	int err;
 
-	/* Do nothing for a caller that cannot take the answer. */
+	/*
+	 * Write the request back first, so that one whose answer cannot be written fails before it
+	 * has changed anything.
+	 */
 	if (copy_from_user(&req, user, sizeof(req)) || copy_to_user(user, &req, sizeof(req)))
 		return -EFAULT;
 	if (mutex_lock_killable(&client->add_lock))

@@ -150,8 +150,8 @@ static struct miscdevice device = {
 };
 
 /*
- * The original module has a device class of its own, so misc_register() would
- * succeed beside it and leave clients talking to the original.
+ * Does /dev/kdreg2 exist already? HPE's kdreg2 module has a device class of its own, so
+ * misc_register() would succeed while it is loaded, and clients would go on using HPE's device.
  */
 static bool name_is_taken(void)
 {

@@ -227,9 +227,9 @@ static const struct command commands[] = {
 };
 
 /*
- * A request is a few 64-bit words, and every cache miss makes one. Since the size
- * comes from the table, copy_from_user() would have a hardened kernel look up the
- * stack's bounds each time, which costs more than the copy.
+ * Copies a request from user space, a 64-bit word at a time. Every cache miss makes a request, so
+ * this is worth keeping cheap. The size is not a compile-time constant, so on a hardened kernel
+ * copy_from_user() would look up the stack's bounds each time, which costs more than the copy.
  */
 static int get_words(u64 *to, const u64 __user *from, u32 bytes)
 {

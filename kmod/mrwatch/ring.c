@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0-only
-/* The event ring. A consumer that writes nonsense loses its own events and no more. */
+/*
+ * The event ring of /dev/mrwatch. User space writes the consumer's positions, so they are not
+ * trusted. Wrong values can only make that context lose events.
+ */
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
@@ -55,7 +58,9 @@ static struct mrwatch_event *event_at(struct mrw_ring *ring, u64 position)
 
 void mrw_ring_push(struct mrw_context *ctx, struct mrw_ring *ring, const struct mrw_watch *watch)
 {
-	/* Pairs with the consumer's release: it has finished with the entries before. */
+	/*
+	 * Pairs with the consumer's release of @tail: it has finished reading the earlier entries.
+	 */
 	u64 tail = smp_load_acquire(&ring->consumer->tail);
 
 	lockdep_assert_held(&ctx->space->lock);
@@ -105,7 +110,10 @@ ssize_t mrw_ring_read(struct mrw_context *ctx, struct mrw_ring *ring,
 	lost = ring->lost;
 	spin_unlock(&ctx->space->lock);
 
-	/* With an impossible tail we cannot know what was seen, so report an overflow too. */
+	/*
+	 * If @tail is impossible, there is no telling which events were seen. Report that as an
+	 * overflow too, so that the reader rescans the words.
+	 */
 	if (head - tail > ring->capacity || READ_ONCE(ring->consumer->lost_seen) != lost) {
 		if (copy_to_user(&events[count++], &overflow, sizeof(overflow)))
 			return -EFAULT;
