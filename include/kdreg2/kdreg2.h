@@ -30,7 +30,9 @@ struct kdreg2_counter {
 	uint64_t val;
 };
 
-/* One word for each region. It changes before the region's pages do. */
+/*
+ * The module keeps one such word for each region, and changes it before the region's pages change.
+ */
 struct kdreg2_monitoring_state {
 	union {
 		uint32_t raw;
@@ -49,7 +51,10 @@ struct kdreg2_monitoring_state {
 	} u;
 };
 
-/* Which word is a region's, and what it holds while the pages stay. */
+/*
+ * @location is the index of a region's word. The word holds @generation for as long as the region's
+ * pages have not changed.
+ */
 struct kdreg2_monitoring_params {
 	size_t location;
 	uint32_t generation;
@@ -84,7 +89,10 @@ struct kdreg2_ioctl_unmonitor {
 
 #define KDREG2_EVENT_MAPPING_CHANGE 1
 
-/* What read() returns. The region is as it was given, and is no longer monitored. */
+/*
+ * What read() returns. It describes the region as MONITOR was given it. The module no longer
+ * monitors that region.
+ */
 struct kdreg2_event {
 	uint32_t type;
 	union {

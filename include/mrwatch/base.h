@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What every part of libmrwatch shares.
+ * The conventions, the version and the log that every part of libmrwatch shares.
  *
- * A function that returns int fails with -errno. A struct that starts with @size
- * is zeroed by the caller, who then sets @size to its sizeof: the library reads
- * and writes no more than that, and refuses a short struct with -EINVAL and
- * options that it does not know with -E2BIG.
+ * A function that returns int fails with -errno. Some structs start with @size, so that later
+ * releases can add fields. Zero such a struct, and then set @size to its sizeof. The library reads
+ * and writes no more than that. It refuses a struct that is too short with -EINVAL, and options
+ * that it does not know with -E2BIG.
  */
 #ifndef MRWATCH_BASE_H
 #define MRWATCH_BASE_H
@@ -18,7 +18,10 @@
 extern "C" {
 #endif
 
-/* noplt saves each call a jump, which is a measurable part of a hit. */
+/*
+ * With noplt, a call goes to the library without the jump through the PLT. That jump is a
+ * measurable part of a hit.
+ */
 #if defined(__GNUC__) && __GNUC__ >= 6 && !defined(__clang__)
 #define MRW_API __attribute__((visibility("default"), noplt))
 #else

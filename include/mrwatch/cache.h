@@ -35,11 +35,17 @@ enum mrw_mode {
 
 /* Fail, instead of running uncached, when the module cannot be used. */
 #define MRW_CACHE_STRICT (1U << 0)
-/* Start a thread now that releases the pins of unmapped memory. It may run backend and hook. */
+/*
+ * Start the reaper now. It is a thread that deregisters stale regions, so that unmapped memory is
+ * unpinned. It may call the backend and the dereg hook.
+ */
 #define MRW_CACHE_REAPER (1U << 1)
 /* Never register more than the pages of the request that missed. */
 #define MRW_CACHE_NO_MERGE (1U << 2)
-/* Never start that thread, as a verbs cache does once it holds much. Less is then cached. */
+/*
+ * Never start the reaper, which a verbs cache otherwise does once its regions hold much memory.
+ * Without a reaper, the cache keeps less memory registered.
+ */
 #define MRW_CACHE_NO_REAPER (1U << 3)
 
 /**
@@ -74,8 +80,8 @@ struct mrw_cache_opts {
  * registered uncached. After a failure mrw_last_cause() says why, and what to do.
  *
  * Context: Any thread. After a thread's first get on @cache, a hit takes no
- * lock, makes no system call and allocates nothing. Keeping a suspect region
- * takes the lock and one ioctl.
+ * lock, makes no system call and allocates nothing. If the region's watch is suspect, revalidating
+ * it takes the lock and one ioctl.
  * Return: 0; -EAGAIN if only held regions stand in the way, so put some and
  * retry; -ENOMEM if putting would not help; -EPERM if RLIMIT_MEMLOCK is 0;
  * -EINVAL for an empty or wrapping range; -EFAULT if the range is unmapped or
@@ -136,9 +142,9 @@ MRW_API int mrw_get_partial(struct mrw_cache *cache, void *addr, size_t len, uns
  * @access: as for mrw_get()
  * @region: receives a handle for one mrw_put()
  *
- * It never registers or evicts. Use it to send without a copy where that is
- * free, and through a bounce buffer where it is not. Finding nothing is no
- * failure: it is not counted, and leaves mrw_last_cause() as it was.
+ * It never registers or evicts. Use it to send straight from a buffer that is already registered,
+ * and through a bounce buffer otherwise. Finding nothing is not a failure: it is not counted, and
+ * leaves mrw_last_cause() as it was.
  *
  * Context: As for mrw_get().
  * Return: 0; -ENOENT if no cached region serves the request; -EINVAL for an
@@ -149,7 +155,7 @@ MRW_API int mrw_get_cached(struct mrw_cache *cache, void *addr, size_t len, unsi
 			   struct mrw_region **region);
 
 /**
- * mrw_get_uncached() - hold a registration that ends at its put
+ * mrw_get_uncached() - hold a registration that is deregistered at its put
  * @cache: the cache
  * @addr: start, of any alignment
  * @len: bytes
@@ -170,7 +176,7 @@ MRW_API int mrw_get_uncached(struct mrw_cache *cache, void *addr, size_t len, un
  * @region: a handle from a get, or NULL
  *
  * A cached registration stays, and a peer that has its key can still use it.
- * One that is uncached or was invalidated is deregistered at its last put.
+ * One that is uncached or stale is deregistered at its last put.
  *
  * Context: Any thread. Does nothing in a forked child.
  */
@@ -225,9 +231,9 @@ MRW_API int mrw_cache_flush(struct mrw_cache *cache);
  * @bytes: how much to release
  * @released: receives how much was; may be NULL
  *
- * For a caller that must register something itself, and finds no room. Regions
- * of unmapped memory go first, and then others in the order of eviction. They
- * go whole, so @released may exceed @bytes. It is less if the rest is held.
+ * For a caller that must register something itself, and finds no room. Stale regions are released
+ * first, and then others in the order of eviction. Only whole regions are released, so @released
+ * may exceed @bytes. It is less than @bytes if all the remaining regions are held.
  *
  * Context: Any thread.
  * Return: 0, or -EBADF in a forked child.
@@ -237,7 +243,7 @@ MRW_API int mrw_cache_trim(struct mrw_cache *cache, size_t bytes, size_t *releas
 typedef void (*mrw_dereg_fn)(void *handle, void *addr, size_t len, void *arg);
 
 /**
- * mrw_cache_set_dereg_hook() - be told before a key ends
+ * mrw_cache_set_dereg_hook() - be called before each deregistration
  * @cache: the cache
  * @fn: receives the backend's handle and the registered range; NULL for no hook
  * @arg: passed to @fn
@@ -245,14 +251,15 @@ typedef void (*mrw_dereg_fn)(void *handle, void *addr, size_t len, void *arg);
  * @fn runs once for each registration, cached or not, when nobody holds it and
  * no get can return it. Its key works until @fn returns, so this is the time to
  * withdraw the copies that peers have. On a verbs cache the handle is a struct
- * ibv_mr. A miss may also end a registration that no get has returned.
+ * ibv_mr. @fn may also see a registration that no get has returned, because a miss can register
+ * more than once.
  *
  * @fn runs in whichever thread releases the region, several at once, with no
  * library lock held and with cancellation deferred. That may be a user of another
  * cache that is making room, or a reaper that the program asked for. It may call
  * into the cache, but a get makes mrw_cache_destroy() fail with -EBUSY.
  *
- * A cache with a hook starts no reaper of its own accord, and this call ends one
+ * A cache with a hook starts no reaper of its own accord, and this call stops one
  * that it has started. From its next miss on, it caches as little as with
  * MRW_CACHE_NO_REAPER.
  *
@@ -262,7 +269,7 @@ typedef void (*mrw_dereg_fn)(void *handle, void *addr, size_t len, void *arg);
 MRW_API int mrw_cache_set_dereg_hook(struct mrw_cache *cache, mrw_dereg_fn fn, void *arg);
 
 /**
- * mrw_cache_progress() - release the pins of memory that has gone
+ * mrw_cache_progress() - deregister stale regions, so that freed memory is unpinned
  * @cache: the cache
  *
  * It also retries deregistrations that the backend refused. Every miss releases
@@ -278,9 +285,9 @@ MRW_API int mrw_cache_progress(struct mrw_cache *cache);
  * mrw_cache_fd() - a descriptor that polls readable when progress has work
  * @cache: the cache
  *
- * Only poll it: the cache owns it. From this call on, a miss looks into every
- * suspect region, so that no work is left while the descriptor is quiet. The cache
- * also relies on the caller to poll: it starts no reaper, and caches as if it had one.
+ * Only poll it: the cache owns it. From this call on, a miss revalidates every suspect watch, so
+ * that no work is left undone while the descriptor is not readable. The cache also relies on the
+ * caller to poll: it starts no reaper, and caches as if it had one.
  *
  * Context: Any thread.
  * Return: the descriptor; -ENODEV unless in kernel mode; -EBADF in a forked
@@ -308,8 +315,8 @@ MRW_API int mrw_cache_mode(const struct mrw_cache *cache, struct mrw_cause *reas
  * @registrations: successful calls of the backend's reg
  * @registered_bytes: their bytes
  * @deregistrations: registrations undone
- * @invalidations: regions lost to a mapping change or mrw_cache_invalidate()
- * @revalidations: suspect regions that were kept
+ * @invalidations: regions dropped as stale, or by mrw_cache_invalidate()
+ * @revalidations: regions that were kept after their watch turned suspect
  * @merges: regions replaced by a wider one
  * @evictions_bytes: regions evicted for the limit on bytes, or the job's free memory
  * @evictions_regions: regions evicted for the limit on regions

@@ -119,7 +119,9 @@ MRW_API int mrw_watch_confirm(struct mrw_monitor *monitor, uint64_t watch);
  */
 MRW_API bool mrw_watch_valid(const struct mrw_monitor *monitor, uint64_t watch);
 
-/* Fault nothing in: for sweeps over memory that nobody has asked for. */
+/*
+ * Fault no page in. Use it when revalidating in the background, for memory that no look-up needs.
+ */
 #define MRW_REVALIDATE_NOFAULT (1U << 0)
 
 /**
@@ -129,7 +131,7 @@ MRW_API bool mrw_watch_valid(const struct mrw_monitor *monitor, uint64_t watch);
  * @flags: MRW_REVALIDATE_NOFAULT
  *
  * Context: Any thread, under any lock of the caller's. Never calls back.
- * Return: 0 if the registration is still right; -ESTALE if it is not, or if the
+ * Return: 0 if the pages have not changed; -ESTALE if the registration is stale, or if the
  * watch is neither valid nor confirmed; -EAGAIN if there is no answer now;
  * -ENOMEM; -EOPNOTSUPP for unknown flags; -ENOENT; -EBADF.
  */
@@ -148,7 +150,7 @@ MRW_API int mrw_watch_revalidate(struct mrw_monitor *monitor, uint64_t watch, un
  */
 MRW_API int mrw_watch_remove(struct mrw_monitor *monitor, uint64_t watch);
 
-/* The watch may still be saved by mrw_watch_revalidate(). */
+/* The watch is suspect and not dead, so mrw_watch_revalidate() may make it valid again. */
 #define MRW_EVENT_SUSPECT (1U << 0)
 
 /**
@@ -190,8 +192,9 @@ MRW_API bool mrw_monitor_pending(const struct mrw_monitor *monitor);
  * @offset: bytes from this struct to the module's count of changes
  * @next: the count at which a change is pending: those delivered, plus one
  *
- * In a forked child both are 0. The count is then @offset itself, which has
- * reached @next, so a child needs no test of its own.
+ * In a forked child both fields read as 0. mrw_counts_pending() then reads @offset itself as the
+ * count, and finds that 0 has reached @next. So it returns true in a child, without a separate test
+ * for that case.
  */
 struct mrw_counts {
 	uint64_t offset;
@@ -212,7 +215,7 @@ MRW_API const struct mrw_counts *mrw_monitor_counts(const struct mrw_monitor *mo
  * mrw_counts_pending() - mrw_monitor_pending(), inline
  * @counts: from mrw_monitor_counts()
  *
- * This is for a hit path that is so short that a call would show. It may stay
+ * This is for a hit path that is so short that the cost of a function call matters. It may stay
  * true for a moment after mrw_monitor_drain() has returned, so do not loop on it.
  *
  * A caller without a monitor can pass counts of its own, with an offset of 0 and
@@ -260,10 +263,10 @@ MRW_API int mrw_monitor_fd(const struct mrw_monitor *monitor);
  * mrw_monitor_note_fork_init() - say that ibv_fork_init() has succeeded
  *
  * In its fork-safe mode libibverbs splits a mapping when it registers a part of
- * it, which would fail every mrw_watch_confirm(). mrw_watch_add() prevents that,
- * but by itself it finds only a libibverbs that was loaded with libmrwatch, and
- * may learn of the mode only from a first failure. After this call it needs
- * neither. The call applies to every monitor of the process.
+ * it, which would turn the watch suspect and fail every mrw_watch_confirm(). mrw_watch_add()
+ * prevents that by having libibverbs split the mapping first. By itself, though, it finds only a
+ * libibverbs that was loaded with libmrwatch, and may learn of the mode only from a first failure.
+ * This call removes both limits. The call applies to every monitor of the process.
  *
  * Context: Any thread. It takes the dynamic loader's lock.
  * Return: 0, or -ENOENT if the process has no libibverbs.

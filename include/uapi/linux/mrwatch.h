@@ -47,7 +47,10 @@
 #define MRWATCH_WORD_DEAD 0
 #define MRWATCH_WORD_SUSPECT 1
 
-/* A watch id is a generation above the index of its word, and is never 0. */
+/*
+ * The low 32 bits of a watch's id are the index of its word. The high bits are a generation, which
+ * tells apart the watches that use that word in turn. An id is never 0.
+ */
 #define MRWATCH_WATCH_SLOT(id) ((__u32)(id))
 
 #define MRWATCH_FEATURE_PINNED (1ULL << 0)
@@ -115,11 +118,15 @@ struct mrwatch_setup {
 #define MRWATCH_WATCH_PINNED (1U << 0)
 /* With PINNED: the registration will write to the pages. */
 #define MRWATCH_WATCH_WRITE (1U << 1)
-/* The range is already registered, so a change during the call is EAGAIN. Excludes PINNED. */
+/*
+ * The range is already registered, so a change during the call gives EAGAIN. It cannot be combined
+ * with PINNED.
+ */
 #define MRWATCH_WATCH_LATE (1U << 2)
 /*
- * With PINNED: for CHECK. The watch stays suspect where another would die, even after
- * REVALIDATE's ESTALE, and further changes raise further events.
+ * With PINNED: record the changes that reach the watch, for CHECK. The watch stays suspect where
+ * another would die, even after REVALIDATE has given ESTALE, and further changes raise further
+ * events.
  */
 #define MRWATCH_WATCH_TRACED (1U << 3)
 
@@ -159,19 +166,22 @@ struct mrwatch_unwatch {
 	__aligned_u64 ids;
 };
 
-/* Fault nothing in. EAGAIN then means that only a fault could tell. */
+/*
+ * Fault no page in. EAGAIN may then mean that a page is not mapped, and that only a fault could
+ * tell whether it has changed.
+ */
 #define MRWATCH_REVALIDATE_NOFAULT (1U << 0)
 
 /**
- * struct mrwatch_revalidate - MRWATCH_IOC_REVALIDATE: settle a suspect watch
+ * struct mrwatch_revalidate - MRWATCH_IOC_REVALIDATE: make a suspect watch valid or dead
  * @size: sizeof(struct mrwatch_revalidate)
  * @flags: MRWATCH_REVALIDATE_* bits
  * @id: the watch
  * @token: out: a new token, or the current one if the watch was not suspect
  *
- * ESTALE means that the watch is dead. Success is proof only if the word still
- * held WATCH's token after the pages were pinned, and they have been pinned
- * ever since: a frame that nothing pins can be freed and come back.
+ * ESTALE means that the watch is dead. Success proves that the pages are unchanged only if the word
+ * still held WATCH's token after the pages were pinned, and they have been pinned ever since. A
+ * frame that nothing pins can be freed, and later be mapped at the same address again.
  */
 struct mrwatch_revalidate {
 	__u32 size;
@@ -254,7 +264,7 @@ struct mrwatch_identity {
 	__aligned_u64 context;
 };
 
-/* No change was recorded: a watch has room for only a few. */
+/* No change was recorded for the page. A watch has room to record only a few. */
 #define MRWATCH_CHANGE_UNKNOWN 0
 #define MRWATCH_CHANGE_UNMAP 1
 /* The mapping stayed, and its pages were discarded or replaced. */
@@ -271,7 +281,7 @@ struct mrwatch_identity {
  * @flags: MRWATCH_CHANGE_BY_KERNEL if a thread of the kernel made it
  * @pid: the process that made it; 0 if that is another user's, is not dumpable, or is outside
  *	the PID namespace
- * @tid: its thread, likewise
+ * @tid: the thread that made it; 0 in the same cases
  * @syscall: the number of the system call that it was in, or -1
  * @reserved: zero
  */
@@ -344,7 +354,7 @@ struct mrwatch_event {
 
 /**
  * struct mrwatch_ring - the events, written by the kernel alone
- * @changes: @head + @lost, stored last: one load says whether anything is new
+ * @changes: @head + @lost, stored after both, so that one load tells whether anything is new
  * @head: events ever queued
  * @lost: events ever dropped because the ring was full
  * @reserved: zero
