@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* The names and common sentences of causes, and each thread's record of its last failure. */
 #include <errno.h>
 #include <inttypes.h>
 #include <pthread.h>
@@ -22,14 +23,17 @@ struct record {
 	bool allocated;
 };
 
-/* The failure to record may be that of malloc(), so the first threads' records are static. */
+/*
+ * The failure to be recorded may be that memory ran out, when malloc() would fail too. So the first
+ * threads to need a record get a static one.
+ */
 static struct record reserve[RESERVED_RECORDS];
 
 static pthread_once_t key_once = PTHREAD_ONCE_INIT;
 static pthread_key_t record_key;
 static bool have_key;
 
-/* The gist of the last cause, for a thread that could get no record. */
+/* The last cause without its text and numbers, for a thread that could not allocate a record. */
 static __thread struct {
 	uint16_t code;
 	uint16_t flags;

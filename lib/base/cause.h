@@ -1,11 +1,14 @@
 /* SPDX-License-Identifier: MIT */
-/* Building and recording causes. @error is an errno of either sign. */
+/*
+ * Building and recording causes. A cause (struct mrw_cause) says why a call failed and what to do
+ * about it. Each @error here is an errno of either sign.
+ */
 #ifndef MRW_BASE_CAUSE_H
 #define MRW_BASE_CAUSE_H
 
 #include <mrwatch/cause.h>
 
-/* Start @cause afresh, with a sentence and no numbers. */
+/* Resets @cause to this code, error and sentence, with all its other fields zero. */
 void mrw_cause_set(struct mrw_cause *cause, enum mrw_cause_code code, int error, const char *fmt,
 		   ...) __attribute__((format(printf, 4, 5)));
 
@@ -20,8 +23,9 @@ const char *mrw_error_text_r(int error, char *buf, size_t size);
 void mrw_cause_set_device(struct mrw_cause *cause, const char *path, int error);
 
 /*
- * Add what callers hold to the cause of a shortage. If putting it could make
- * the request fit, set MRW_CAUSE_RETRY; the sentence says so either way.
+ * Adds to the cause of a shortage how much the cache's callers hold. Sets MRW_CAUSE_RETRY if
+ * putting those regions could make the request fit. The sentence is extended to say whether it
+ * could.
  */
 void mrw_cause_add_held(struct mrw_cause *cause, uint64_t regions, uint64_t bytes);
 

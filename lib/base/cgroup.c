@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Reading a process's limits on memory, RDMA objects and huge pages from /sys/fs/cgroup. */
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>

@@ -29,7 +29,7 @@ bool mrw_cgroup_path(pid_t pid, const char *controller, char path[MRW_CGROUP_PAT
 /* The lowest memory limit of the process's cgroup and those above, or MRW_UNLIMITED. */
 uint64_t mrw_cgroup_memory_limit(pid_t pid);
 
-/* What the tightest of those limits has left, with the page cache taken as free. */
+/* The least memory that any of those limits leaves free. The page cache counts as free. */
 uint64_t mrw_cgroup_memory_headroom(pid_t pid);
 
 /* The limit on RDMA objects that has the least room left. False if there is none. */

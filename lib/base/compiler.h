@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Short names for C11 atomics on plain fields, some of them the kernel's. */
+/* Branch hints, and short names for atomic operations on plain fields. */
 #ifndef MRW_COMPILER_H
 #define MRW_COMPILER_H
 
@@ -18,8 +18,9 @@
 #define sub_relaxed(p, v) __atomic_sub_fetch(p, v, __ATOMIC_RELAXED)
 
 /*
- * Compare the word at @p, loaded as by load_acquire(), with @v. Compilers never fold an atomic
- * load into a comparison, which makes a hit a tenth longer on x86-64. Sanitizers need to see it.
+ * Compares the word at @p, loaded as by load_acquire(), with @v. Compilers never fold an atomic
+ * load into a compare instruction, and the separate loads would make a hit a tenth longer on
+ * x86-64. So there it is done in assembly, except under sanitizers, which need to see the load.
  */
 #if defined(__x86_64__) && defined(__LP64__) && defined(__GCC_ASM_FLAG_OUTPUTS__) && \
 	!defined(MRW_TSAN_BUILD) && !defined(__SANITIZE_ADDRESS__)

@@ -27,14 +27,15 @@
 #define HEAD_SIZE offsetof(struct mrw_figures_file, slots)
 
 /*
- * A line that was said is remembered as a hash of it and its launch, with the minute in the low
- * bits. It expires, because a launch may be named by a process id that a later one gets again.
+ * The file remembers a printed line as a hash of the line and its launch, with the minute in the
+ * low bits. The record expires, because a launch may be named by a process id that a later launch
+ * gets again.
  */
 #define MINUTE_MASK 0xffffffULL
 #define REMEMBERED_MINUTES 10
 
 #define FIRST_WRITES 64
-/* How long to wait for a process that holds the head of the file, and may have been stopped. */
+/* How long to wait for the lock on the file's head. Its holder may have been stopped. */
 #define PATIENCE_MS 500
 
 const char *mrw_stack_name(enum mrw_stack_id stack)
@@ -107,10 +108,11 @@ static bool lock_head(int fd, short type)
 }
 
 /*
- * Returns the descriptor, with the head of the file locked; or -1.
+ * Opens the user's file, creating it if need be. Returns the descriptor with the head locked, or
+ * -1.
  *
- * A page of a tmpfs keeps the cgroup that allocated it from going away. So the first job allocates
- * them all, and no later one is charged for any.
+ * The first job allocates all of the file's pages, so that no later job is charged for any. A tmpfs
+ * page keeps the cgroup that it is charged to from being freed.
  */
 static int open_file(void)
 {
@@ -142,7 +144,7 @@ static struct flock lock_of(unsigned int slot)
 	};
 }
 
-/* Each launch has a byte to lock, past the end of the file. */
+/* The lock with which mrw_figures_await() marks a launch. It lies past the end of the file. */
 static struct flock lock_of_launch(uint64_t launch)
 {
 	return (struct flock){
@@ -190,7 +192,10 @@ static off_t take_next_slot(int fd, const struct mrw_process_figures *figures)
 
 		if (fcntl(fd, F_OFD_SETLK, &lock))
 			continue;
-		/* A reader that sees the head change reads again, so it changes before and after. */
+		/*
+		 * Write the head both before and after the slot. A reader that sees the head change
+		 * reads again, and so does not miss counts that are moving to the totals.
+		 */
 		if (!WRITE(fd, &head, 0) || !READ(fd, &old, lock.l_start) ||
 		    !WRITE(fd, figures, lock.l_start))
 			return 0;
@@ -201,7 +206,10 @@ static off_t take_next_slot(int fd, const struct mrw_process_figures *figures)
 	return 0;
 }
 
-/* A mapping keeps the open file, and with it the lock. On overlayfs it keeps the layer's instead. */
+/*
+ * Will the slot's lock survive closing @fd? A mapping keeps the file open, and with it the lock.
+ * But on overlayfs the mapping keeps the underlying file open, which does not have the lock.
+ */
 static bool mapping_keeps_lock(int fd)
 {
 	struct statfs filesystem;
@@ -227,7 +235,11 @@ void mrw_figures_claim(struct mrw_figures_writer *writer, const struct mrw_proce
 		close(fd);
 }
 
-/* This needs no descriptor, whose number a program that closes them all could give to its own file. */
+/*
+ * Writes to the mapped slot with process_vm_writev(). Unlike a store, that cannot raise SIGBUS.
+ * Unlike pwrite(), it needs no descriptor, which the program could close and reuse for a file of
+ * its own.
+ */
 void mrw_figures_write(const struct mrw_figures_writer *writer,
 		       const struct mrw_process_figures *figures)
 {
@@ -265,7 +277,7 @@ bool mrw_first_on_node(uint64_t line_hash)
 	now = (hash & ~MINUTE_MASK) | minute;
 	offset = offsetof(struct mrw_figures_file, lines) + hash % MRW_FIGURES_LINES * sizeof(now);
 	known = READ(fd, &before, offset) && WRITE(fd, &now, offset);
-	/* A child that was forked meanwhile would keep the lock. */
+	/* Unlock before closing, because a child that was forked meanwhile would keep the lock. */
 	lock_head(fd, F_UNLCK);
 	close(fd);
 	return !known || (before ^ hash) & ~MINUTE_MASK ||

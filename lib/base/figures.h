@@ -1,12 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The figures of programs under "mrwatch run": one file for each user and node, in
- * MRWATCH_STATE_DIR. A process copies its figures into a slot of it as they change, so they are
- * live and outlast a kill. It holds a lock on its slot's first byte for as long as it runs. Slots are
- * reused in turn, and what they held is added to the totals.
+ * The file of statistics ("figures") that programs under "mrwatch run" write and "mrwatch stat"
+ * reads. There is one for each user and node, in MRWATCH_STATE_DIR.
  *
- * The user can write anything there, so a reader trusts nothing. A change of layout takes a
- * new MRW_FIGURES_PREFIX.
+ * Each process copies its figures into a slot of the file as they change, so they can be read while
+ * it runs and after it is killed. It holds a lock on its slot's first byte for as long as it runs.
+ * Slots are reused in turn, and their old counts are added to the totals.
+ *
+ * The user can write anything to the file, so a reader must trust nothing in it. A change of layout
+ * needs a new MRW_FIGURES_PREFIX.
  */
 #ifndef MRW_FIGURES_H
 #define MRW_FIGURES_H
@@ -28,7 +30,7 @@ enum mrw_stack_id {
 	MRW_STACKS
 };
 
-/* What became of a stack's memory hooks. In a process it only ever moves down this list. */
+/* What became of a stack's memory hooks. Within a process, the value only ever increases. */
 enum mrw_hooks {
 	MRW_HOOKS_UNUSED,
 	MRW_HOOKS_REPLACED,
@@ -36,7 +38,10 @@ enum mrw_hooks {
 	MRW_HOOKS_STOCK,
 };
 
-/* Likewise. A stack without a verdict is not protected either: mrwatch does not know of its cache. */
+/*
+ * Whether a stack is protected. This value too only ever increases. A stack without a verdict is
+ * not protected, because mrwatch does not know of its cache.
+ */
 enum mrw_verdict {
 	MRW_NO_VERDICT,
 	MRW_PROTECTED,
@@ -50,8 +55,9 @@ struct mrw_counters {
 	uint64_t unwatched;
 	uint64_t unseen;
 	uint64_t invalidated;
-	uint64_t rescues; /* of those, the ones that the stack's own hooks did not report */
-	uint64_t lost_while_held; /* and the ones that the stack did not release at its next miss */
+	uint64_t rescues; /* those invalidated that the stack's own hooks did not report */
+	/* Those invalidated that the stack had not released by its next miss. */
+	uint64_t lost_while_held;
 	uint64_t hits;
 	uint64_t failures[MRW_FIGURES_CAUSES]; /* by enum mrw_cause_code */
 };
@@ -88,7 +94,10 @@ struct mrw_figures_head {
 	struct mrw_counters totals[MRW_STACKS]; /* of processes whose slots have been reused */
 };
 
-/* A writer locks the first byte while it changes the head or the lines. */
+/*
+ * The whole file. A writer locks its first byte while it changes @head or @lines. @lines remembers
+ * the warnings that have been printed; see mrw_first_on_node().
+ */
 struct mrw_figures_file {
 	struct mrw_figures_head head;
 	uint64_t lines[MRW_FIGURES_LINES];
@@ -96,10 +105,13 @@ struct mrw_figures_file {
 };
 
 const char *mrw_stack_name(enum mrw_stack_id stack);
-/* Any value is safe. */
+/* Returns "unknown" for a value out of range, which the file may well hold. */
 const char *mrw_hooks_name(unsigned int hooks);
 
-/* Has it registered or failed to, or has it had a warning? If not, text leaves it out. */
+/*
+ * Has the stack registered, failed to register, or had a warning? If not, text reports leave it
+ * out.
+ */
 bool mrw_stack_is_of_note(const struct mrw_stack_figures *stack);
 /* Why the stack is not protected, and the fix. NULL if it is protected. */
 const char *mrw_why_unprotected(const struct mrw_stack_figures *stack);
@@ -107,13 +119,14 @@ const char *mrw_why_unprotected(const struct mrw_stack_figures *stack);
 void mrw_counters_add(struct mrw_counters *sum, const struct mrw_counters *more);
 uint64_t mrw_count_failures(const struct mrw_counters *counters);
 
-/* A process's hold on a slot. It lasts until the process ends, and its children lack it. */
+/* A process's claim on a slot. It lasts until the process ends, and children do not inherit it. */
 struct mrw_figures_writer {
-	void *slot; /* NULL if it has none. The file may be cut short, so never touch this memory */
+	/* NULL if it has none. Never dereference it: the file may have been truncated. */
+	void *slot;
 	pid_t pid;
 	unsigned int writes;
 	long last_tick;
-	bool is_awaited; /* somebody will sum up its launch from this file */
+	bool is_awaited; /* another process will print a summary of this launch from the file */
 };
 
 /* Takes a slot, if the file allows, and writes @figures there. */
@@ -121,15 +134,24 @@ void mrw_figures_claim(struct mrw_figures_writer *writer,
 		       const struct mrw_process_figures *figures);
 void mrw_figures_write(const struct mrw_figures_writer *writer,
 		       const struct mrw_process_figures *figures);
-/* A write is a system call. After the first few, one is due only in each tick of the clock. */
+/*
+ * Should the caller write its figures now? Each write is a system call, so after the first few,
+ * this says yes only once in each tick of the coarse clock.
+ */
 bool mrw_figures_are_due(struct mrw_figures_writer *writer);
 
-/* Tells the processes of @launch that this one will sum them up, for as long as it runs. */
+/*
+ * Tells the processes of @launch that the caller will print their summary. That holds for as long
+ * as the caller runs.
+ */
 void mrw_figures_await(uint64_t launch);
 
 bool mrw_figures_slot_is_held(int fd, unsigned int slot);
 
-/* False if a process of this launch has lately asked about the same @line_hash on this node. */
+/*
+ * Lets one rank on a node print a line that all would print. Returns false if a process of this
+ * launch has lately asked about the same @line_hash on this node.
+ */
 bool mrw_first_on_node(uint64_t line_hash);
 
 #endif /* MRW_FIGURES_H */

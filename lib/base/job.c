@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Finding a process's rank, job and launch in the variables that launchers set. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -40,7 +41,10 @@ void mrw_launch_name(char *name, size_t size)
 	else if (step && mrw_batch_job())
 		snprintf(name, size, "%s.%s", mrw_batch_job(), step);
 	else
-		/* Hydra names nothing, but its ranks on a node are the children of one proxy. */
+		/*
+		 * Hydra sets no name for a launch, but its ranks on a node are the children of one
+		 * proxy.
+		 */
 		snprintf(name, size, "pid%d", mrw_rank() ? getppid() : getpid());
 }
 

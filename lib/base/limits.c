@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Reading the limits on locked memory, memory and mappings, and the number of local ranks. */
 #include <linux/capability.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,7 +25,10 @@ bool mrw_in_initial_user_namespace(pid_t pid)
 
 	if (!stat(mrw_proc_path(pid, "ns/user"), &ns))
 		return ns.st_ino == INITIAL_USER_NAMESPACE;
-	/* Another user's namespace link is closed to us, but its map is not. */
+	/*
+	 * We may not read the namespace link of another user's process, but may read its uid_map.
+	 * The initial namespace maps all 4294967295 ids.
+	 */
 	if (mrw_read_field(mrw_proc_path(pid, "uid_map"), "", map, sizeof(map)))
 		return strstr(map, " 4294967295");
 	return access(mrw_proc_path(pid, "uid_map"), F_OK);
@@ -98,7 +102,7 @@ bool mrw_read_map_count(pid_t pid, uint64_t *count, uint64_t *limit)
 		return false;
 	*count = 0;
 	while ((line = mrw_lines_next(&lines)))
-		*count += !strstr(line, " [vsyscall]"); /* listed, but not counted */
+		*count += !strstr(line, " [vsyscall]"); /* the kernel does not count it */
 	mrw_lines_close(&lines);
 	return true;
 }

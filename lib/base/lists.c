@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Adding an item to a list such as LD_PRELOAD, and removing one. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

@@ -6,8 +6,8 @@
 #include <stdbool.h>
 
 /*
- * Any of @separators divides items, and the first joins them. These two return a list to be
- * freed, or NULL without memory.
+ * Return a copy of @list with @item added, or removed. Any character of @separators divides items,
+ * and the first is used to join them. The caller frees the result, which is NULL without memory.
  */
 char *mrw_list_with(const char *list, const char *item, const char *separators, bool first);
 char *mrw_list_without(const char *list, const char *item, const char *separators);

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* The log. All state is atomic, so a fork leaves no lock behind. */
+/*
+ * Formatting, rate-limiting and delivering log lines. All shared state is atomic, so there is no
+ * lock that a forked child could inherit locked.
+ */
 #include <errno.h>
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -27,8 +30,8 @@ struct rate_limit {
 };
 
 /*
- * The library and each adapter have a copy of this file. Exporting this makes the dynamic
- * linker give them all the same one, so that mrw_set_log() reaches them all.
+ * The library and each adapter link their own copy of this file. This variable is exported so that
+ * the dynamic linker gives all the copies the same one, and mrw_set_log() reaches them all.
  */
 MRW_EXPORTED_DATA struct mrw_log_target {
 	_Atomic int level;

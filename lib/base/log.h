@@ -1,22 +1,30 @@
 /* SPDX-License-Identifier: MIT */
+/* The library's log, which goes to standard error or to the function of mrw_set_log(). */
 #ifndef MRW_LOG_H
 #define MRW_LOG_H
 
 #include <mrwatch/base.h>
 
 /*
- * One line, rate-limited above MRW_LOG_DEBUG. A warning that repeats an earlier
- * one's text is dropped. It may call the user, so hold no lock. Keeps errno.
+ * Logs one line, and keeps errno. Lines are rate-limited at every level but MRW_LOG_DEBUG, and a
+ * warning that repeats an earlier one's text is dropped. This may call the program's log function,
+ * so hold no lock.
  */
 void mrw_log(enum mrw_log_level level, const char *fmt, ...) __attribute__((format(printf, 2, 3)));
 
-/* While on, this thread's warnings come once for the ranks of a node. Returns the old value. */
+/*
+ * While this is on, each of this thread's warnings is printed by only one rank on the node. Returns
+ * the previous setting.
+ */
 bool mrw_log_for_node(bool on);
 
-/* For a thread that the program did not ask for: its lines go to standard error from now on. */
+/*
+ * Sends this thread's lines to standard error from now on. It is for a thread that the program did
+ * not ask for, and in which it does not expect its log function to run.
+ */
 void mrw_log_bypass_callback(void);
 
-/* A line that the user asked for, and so gets at any level. */
+/* Prints a line that the user asked for, whatever the log level. */
 void mrw_log_requested(char *line);
 
 bool mrw_log_enabled(enum mrw_log_level level);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* The slow paths of struct mrw_mutex: sleeping on it, and waking a sleeper. */
 #include <errno.h>
 #include <linux/futex.h>
 #include <stddef.h>
@@ -15,7 +16,10 @@ static void futex(struct mrw_mutex *mutex, int operation, uint32_t value)
 	errno = saved;
 }
 
-/* It cannot know whether others still sleep, so it takes the mutex as awaited. */
+/*
+ * A woken thread cannot know whether others still sleep. So it takes the mutex as AWAITED, which
+ * makes its own unlock wake the next.
+ */
 void mrw_mutex_wait(struct mrw_mutex *mutex)
 {
 	while (__atomic_exchange_n(&mutex->state, MRW_MUTEX_AWAITED, __ATOMIC_ACQUIRE) !=
@@ -23,7 +27,10 @@ void mrw_mutex_wait(struct mrw_mutex *mutex)
 		futex(mutex, FUTEX_WAIT_PRIVATE, MRW_MUTEX_AWAITED);
 }
 
-/* The mutex may have been freed by now. That only wakes a stranger, which every waiter allows for. */
+/*
+ * The mutex may have been freed and its memory reused by now. At worst that wakes a thread which
+ * waits on another futex, and every futex waiter must allow for a spurious wake-up.
+ */
 void mrw_mutex_wake(struct mrw_mutex *mutex)
 {
 	futex(mutex, FUTEX_WAKE_PRIVATE, 1);

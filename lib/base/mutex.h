@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The mutex for locks that every miss takes. A miss takes a dozen, and glibc's costs some 70
- * instructions each time, most of them to find out what kind it is. This one costs about 12.
+ * A small futex mutex, for the locks that every miss takes. A miss locks a dozen times. glibc's
+ * mutex costs some 70 instructions each time, most of them to find out what kind of mutex it is.
+ * This one costs about 12.
  */
 #ifndef MRW_MUTEX_H
 #define MRW_MUTEX_H

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Reading lines, fields and numbers from files in /proc and /sys. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Reading a process's parent, limits, capabilities and systemd unit from /proc. */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -160,7 +161,10 @@ bool mrw_process_unit(pid_t pid, char *unit, size_t size, bool *of_user)
 	while ((part = strsep(&rest, "/"))) {
 		if (!mrw_ends_with(part, ".service") && !mrw_ends_with(part, ".scope"))
 			continue;
-		/* doctor puts the name into commands that root will paste, so allow no quote. */
+		/*
+		 * "mrwatch doctor" puts the name into commands that root will paste, so accept no
+		 * character that could end a quoted string.
+		 */
 		if (part[strspn(part, UNIT_CHARACTERS)])
 			break;
 		*of_user = mrw_after_key(unit, "user@");

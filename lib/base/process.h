@@ -9,7 +9,7 @@
 #include <sys/types.h>
 #include <time.h>
 
-/* Ends a walk up the parents, which a reused pid could turn into a loop. */
+/* The most steps in a walk up a process's ancestors. A reused pid could otherwise make it loop. */
 #define MRW_MAX_ANCESTORS 1024
 
 struct mrw_process {

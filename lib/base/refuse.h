@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Refusals that several calls share. Each records a cause and returns -errno. */
+/* Failures that several public calls share. Each function records a cause and returns -errno. */
 #ifndef MRW_REFUSE_H
 #define MRW_REFUSE_H
 

@@ -17,7 +17,7 @@ enum mrw_safeguard {
 
 enum mrw_race_point {
 	MRW_BEFORE_HOLD, /* a hit has chosen its entry */
-	MRW_DURING_PUT, /* the slot is let go, and not yet empty */
+	MRW_DURING_PUT, /* a put has marked its slot as leaving, and not yet freed it */
 };
 
 #ifdef MRW_TEST_BUILD

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Parsing the MRWATCH_* variables, and warning of bad values and misspelt names. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -30,7 +31,7 @@ static const char *const known_names[] = {
 	"MRWATCH_STRICT",
 };
 
-/* Edits that turn @typed into @known, whatever its case. */
+/* The edit distance from @typed to @known, ignoring the case of @typed. */
 static unsigned int distance(const char *typed, const char *known)
 {
 	unsigned int row[NAME_SIZE], len = strlen(known);
@@ -139,7 +140,7 @@ const char *mrw_state_dir(void)
 {
 	const char *value = value_of("MRWATCH_STATE_DIR");
 
-	/* Jobs change their folder, so a relative path would name several. */
+	/* Accept only an absolute path, because processes differ in their working directory. */
 	return value && *value == '/' ? value : "/dev/shm";
 }
 
@@ -203,7 +204,7 @@ static int read_audit_status(void)
 	return status;
 }
 
-/* These are read where they are used, by code that must not log. */
+/* Warns of bad values in the variables that are read elsewhere, by code that must not log. */
 static void check_other_values(void)
 {
 	const char *value;

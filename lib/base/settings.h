@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* The MRWATCH_* variables. */
+/* The settings that come from MRWATCH_* environment variables. */
 #ifndef MRW_SETTINGS_H
 #define MRW_SETTINGS_H
 
 #include <mrwatch/base.h>
 
-/* Of a process that has used a stale key. */
+/* The default exit status of an audited process that has used a stale key. */
 #define MRW_AUDIT_STATUS 99
 
 struct mrw_settings {
@@ -34,7 +34,7 @@ void mrw_read_settings(struct mrw_settings *settings);
 /* A number from 0 to 255. */
 bool mrw_parse_status(const char *text, int *status);
 
-/* These read one setting each, and say nothing, for a process that may never use RDMA. */
+/* Each of these reads one setting and logs nothing, for a process that may never use RDMA. */
 const char *mrw_state_dir(void);
 bool mrw_report_is_wanted(void);
 bool mrw_is_switched_off(void);

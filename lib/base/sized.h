@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Public structs that start with their size, so that they can grow. */
+/*
+ * Copying public structs that start with their size. The size lets a later release add fields and
+ * still work with programs that were built for an earlier one.
+ */
 #ifndef MRW_SIZED_H
 #define MRW_SIZED_H
 
@@ -7,7 +10,7 @@
 #include <stddef.h>
 #include <string.h>
 
-/* The size of a struct in the release that ended it at @member. */
+/* The size that a struct had in the release in which @member was its last field. */
 #define mrw_size_through(type, member) (offsetof(type, member) + sizeof(((type *)0)->member))
 
 /* A size beyond this is an uninitialised field, not a newer caller. */

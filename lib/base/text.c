@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Parsing and formatting sizes, matching words, and making text safe to print. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>

@@ -8,7 +8,10 @@
 #define MRW_SIZE_TEXT_SIZE 24
 #define MRW_WORDS_FOR_ON "1 y yes on true"
 
-/* "8 MiB", "7.51 GiB" or "unlimited". It lasts until the end of the block. */
+/*
+ * Formats a size as "8 MiB", "7.51 GiB" or "unlimited". The string lasts until the end of the
+ * caller's block.
+ */
 #define mrw_size_text(bytes) mrw_format_size(bytes, (char[MRW_SIZE_TEXT_SIZE]){ 0 })
 const char *mrw_format_size(uint64_t bytes, char buf[MRW_SIZE_TEXT_SIZE]);
 
@@ -21,7 +24,7 @@ bool mrw_parse_size(const char *text, uint64_t *bytes);
 /* Likewise for a number of things, so without a unit of bytes. */
 bool mrw_parse_count(const char *text, uint64_t *count);
 
-/* Whether @text, but for case and outer blanks, is one of the @words. */
+/* Is @text one of the space-separated @words? Case and surrounding blanks are ignored. */
 bool mrw_is_one_of(const char *text, const char *words);
 
 bool mrw_ends_with(const char *text, const char *suffix);

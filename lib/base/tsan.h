@@ -1,5 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* ThreadSanitizer sees no ordering in code that was built without it. */
+/*
+ * Support for programs that are built with ThreadSanitizer. It cannot see the atomic operations of
+ * a library that was built without it, and would report false races. So in such a program the
+ * library tells it about each lock and unlock, and the cache takes its lock on every hit.
+ */
 #ifndef MRW_TSAN_H
 #define MRW_TSAN_H
 
@@ -25,7 +29,7 @@ extern void mrw_tsan_acquire(void *lock) __asm__("__tsan_acquire")
 extern void mrw_tsan_release(void *lock) __asm__("__tsan_release")
 	__attribute__((weak, visibility("default"), cold));
 
-/* True in a program that was built with it, when this library was not. */
+/* True if the program was built with ThreadSanitizer and this library was not. */
 #define mrw_tsan_sees_only_locks() (mrw_tsan_runtime != NULL)
 #endif
 

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Mapping memory that fork() wipes, without letting it count against RLIMIT_MEMLOCK. */
 #include <errno.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -12,7 +13,10 @@ static void *map_inaccessible(size_t size)
 
 	if (memory == MAP_FAILED)
 		return NULL;
-	/* Not munlock(), which sanitizers replace with nothing. */
+	/*
+	 * Undo mlockall(MCL_FUTURE). Use the system call, because sanitizers make munlock() do
+	 * nothing.
+	 */
 	syscall(SYS_munlock, memory, size);
 	return memory;
 }
@@ -23,7 +27,10 @@ void *mrw_reserve_addresses(size_t size)
 
 	if (memory || errno != EAGAIN)
 		return memory;
-	/* It would exceed RLIMIT_MEMLOCK. A mapping that has been unlocked may grow regardless. */
+	/*
+	 * After mlockall(MCL_FUTURE), a mapping of this size would exceed RLIMIT_MEMLOCK. So map
+	 * one page, unlock it, and grow it: the limit does not apply to an unlocked mapping.
+	 */
 	page = map_inaccessible(1);
 	if (!page)
 		return NULL;
@@ -37,8 +44,9 @@ void *mrw_reserve_addresses(size_t size)
 void *mrw_wiped_alloc(size_t size)
 {
 	/*
-	 * Starting inaccessible keeps the mapping from merging with the application's
-	 * buffers. Splitting it off again would make their watches suspect.
+	 * The mapping starts inaccessible so that the kernel does not merge it with an adjacent
+	 * buffer of the program's. madvise() would split it off again, which would make that
+	 * buffer's watch suspect.
 	 */
 	void *memory = mrw_reserve_addresses(size);
 

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Memory that reads as zero in a forked child, however it was forked. Every
- * handle lives in it, which is how an inherited one is recognised.
+ * Memory that reads as zero in a forked child, however it was forked (MADV_WIPEONFORK). Every
+ * cache, budget and monitor lives in it, so a call can tell an inherited one by its zeroed fields.
  */
 #ifndef MRW_WIPED_H
 #define MRW_WIPED_H
@@ -12,7 +12,10 @@
 void *mrw_wiped_alloc(size_t size);
 void mrw_wiped_free(void *memory, size_t size);
 
-/* An inaccessible mapping, or NULL. Like the above, it is not subject to mlockall(MCL_FUTURE). */
+/*
+ * Returns an inaccessible mapping, or NULL. Neither this nor mrw_wiped_alloc() leaves its memory
+ * locked after mlockall(MCL_FUTURE).
+ */
 void *mrw_reserve_addresses(size_t size);
 
 #endif /* MRW_WIPED_H */

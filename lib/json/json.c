@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* The JSON writer, which keeps track of nesting and commas. */
 #include <inttypes.h>
 #include <stdio.h>
 
