@@ -35,7 +35,7 @@ static inline struct mrw_range mrw_round_out(struct mrw_range range, size_t unit
 	return (struct mrw_range){ range.start & -unit, (range.end + unit - 1) & -unit };
 }
 
-/* Atomically, one region of @bytes. */
+/* Atomically adds one region of @bytes. */
 static inline void mrw_amount_add(struct mrw_amount *amount, uint64_t bytes)
 {
 	add_relaxed(&amount->bytes, bytes);

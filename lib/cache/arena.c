@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Growing an arena by chunks that double in size, and freeing them. */
 #include <stdbool.h>
 
 #include "cache/arena.h"
@@ -7,7 +8,7 @@
 #define FIRST_CHUNK_SIZE (64UL << 10)
 #define LARGEST_CHUNK_SIZE (4UL << 20)
 
-/* It lies at the chunk's end. */
+/* A chunk's header. It lies at the chunk's end, so that the first block is page-aligned. */
 struct mrw_arena_chunk {
 	struct mrw_arena_chunk *older;
 	size_t size;

@@ -1,8 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Memory that is given back only all at once, and that a forked child reads as
- * zero. It never calls malloc(): in manual mode the allocator may be waiting for
- * the cache's lock with a lock of its own held.
+ * An arena: an allocator for the cache's own records. Its memory is freed only all at once, and
+ * reads as zero in a forked child.
+ *
+ * It never calls malloc(), because it runs under the cache's lock. In manual mode the program's
+ * allocator may be waiting for that lock, in mrw_cache_invalidate(), with its own lock held.
  */
 #ifndef MRW_CACHE_ARENA_H
 #define MRW_CACHE_ARENA_H

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* Starting a reaper that the program did not ask for, and stopping it when it sets a hook. */
+/*
+ * Starting a reaper that the program did not ask for, and stopping that reaper when the program
+ * sets a dereg hook.
+ */
 #include "base/cause.h"
 #include "base/log.h"
 #include "cache/attend.h"
@@ -16,7 +19,7 @@ void mrw_attend(struct mrw_cache *cache)
 	pthread_mutex_unlock(&cache->attend_lock);
 	if (!err)
 		return;
-	/* The cache stays safe, since it now keeps to the limit for those that are not attended. */
+	/* Do not try again. The cache stays within the lower limit of an unattended cache. */
 	store_relaxed(&cache->may_start_reaper, false);
 	mrw_log(MRW_LOG_WARN,
 		"cannot start the thread that releases freed memory (%s), so less is cached; "

@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Who releases the pins of freed memory while the program makes no call of ours.
+ * Deciding who deregisters stale regions while the program makes no call to the cache.
  *
- * A cache is attended if a reaper runs for it, or if the program has asked for its descriptor and
- * so means to poll it. Freed memory then comes back at once, and the cache may hold much. One that
- * is not attended may hold only a little. A verbs cache starts a reaper when it wants more than
- * that, unless the program has refused one, or has set a hook that the reaper would have to call.
+ * A cache is "attended" if a reaper runs for it, or if the program has called mrw_cache_fd() and so
+ * means to poll. Freed memory is then unpinned promptly, and the cache may hold much. An unattended
+ * cache may hold only a little; headroom.h has both limits. A verbs cache starts a reaper when it
+ * wants more than that, unless the program has refused one, or has set a dereg hook that the reaper
+ * would have to call.
  */
 #ifndef MRW_CACHE_ATTEND_H
 #define MRW_CACHE_ATTEND_H

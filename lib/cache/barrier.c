@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: MIT
 /*
- * A context switch is a barrier. So once the caller has run on a CPU, whichever thread was there
- * has passed one. This runs under a cache's lock, and so avoids malloc() and cancellation points.
+ * A substitute for membarrier(2), which moves the calling thread to each CPU in turn. A context
+ * switch is a memory barrier. So once the caller has run on a CPU, the thread that was running
+ * there has passed one. This runs under a cache's lock, and so avoids malloc() and cancellation
+ * points.
  */
 #include <dirent.h>
 #include <errno.h>
@@ -48,7 +50,10 @@ static int check_thread(pid_t thread, size_t size, const struct cpus *visited)
 	return CPU_EQUAL_S(size, allowed.set, visited->set) ? 0 : -EXDEV;
 }
 
-/* Threads can be in different cpusets, so another may be running where the caller cannot go. */
+/*
+ * Checks that no thread may run on a CPU that was not visited. That can happen, because the threads
+ * of a process can be in different cpusets.
+ */
 static int check_all_threads(size_t size, const struct cpus *visited)
 {
 	long folder = syscall(SYS_openat, AT_FDCWD, "/proc/self/task", O_RDONLY | O_CLOEXEC), got;

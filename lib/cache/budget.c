@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Creating budgets, and deriving their default limits from those of the system and the device. */
 #include "base/limits.h"
 #include "base/refuse.h"
 #include "base/settings.h"
@@ -6,13 +7,19 @@
 #include "base/wiped.h"
 #include "cache/budget.h"
 
-/* Queue pairs and completion queues need some of each limit. */
+/*
+ * The parts of RLIMIT_MEMLOCK and of the device's entries that are left for queue pairs and
+ * completion queues.
+ */
 #define MEMLOCK_RESERVE(limit) ((limit) / 8)
 #define DEVICE_RESERVE(regions) ((regions) / 4)
-/* Pinned memory cannot be reclaimed, so a node's caches get only a part. */
+/* Pinned memory cannot be reclaimed, so a node's caches may have only this part of its memory. */
 #define MEMORY_SHARE(bytes) ((bytes) / 4)
 
-/* Reading the limits again, and trying more regions than were learnt, are spaced by these. */
+/*
+ * The least that misses must register before the system's limits are read again, and the fewest
+ * misses before a learnt limit on regions is lifted.
+ */
 #define LEAST_REFRESH_BYTES (256L << 10)
 #define LEAST_PROBE_MISSES 1024
 
@@ -66,7 +73,10 @@ static void set_limits(struct mrw_budget *budget, const struct mrw_memlock *meml
 		      (int64_t)(limit.bytes / 4) + LEAST_REFRESH_BYTES);
 }
 
-/* What is pinned takes as long to read as a miss, and matters only under a limit that is followed. */
+/*
+ * Reads how much the process has pinned only if the budget depends on RLIMIT_MEMLOCK, because
+ * reading it takes as long as a miss.
+ */
 static void read_memlock(const struct mrw_budget *budget, struct mrw_memlock *memlock)
 {
 	*memlock = (struct mrw_memlock){ .soft = MRW_UNLIMITED };
@@ -85,7 +95,7 @@ void mrw_budget_note_miss(struct mrw_budget *budget, uint64_t bytes)
 		return;
 	read_memlock(budget, &memlock);
 	mrw_group_lock(&budget->group);
-	/* Whoever filled the device may have gone since. */
+	/* Lift the learnt limit, since whoever filled the device may have gone by now. */
 	if (probe)
 		budget->learnt_regions = 0;
 	set_limits(budget, &memlock);
@@ -134,7 +144,7 @@ void mrw_budget_leave(struct mrw_budget *budget, struct mrw_budget_member *membe
 {
 	mrw_group_lock(&budget->group);
 	cds_list_del(&member->membership.link);
-	/* Its device may have been the one that set the limit. */
+	/* Have the next miss compute the limits again. This cache's device may have set them. */
 	store_relaxed(&budget->bytes_until_refresh, 0);
 	mrw_group_unlock(&budget->group);
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What one or more caches may keep. The counters are atomic, and the lock of
- * the group guards the rest.
+ * A budget: the most bytes and regions that one or more caches may keep registered. Its counters
+ * are atomic, and the lock of its group guards the rest.
  */
 #ifndef MRW_CACHE_BUDGET_H
 #define MRW_CACHE_BUDGET_H
@@ -19,16 +19,16 @@ struct mrw_budget_member {
 
 struct mrw_budget {
 	struct mrw_amount limit;
-	struct mrw_amount cached; /* with what misses have reserved */
-	struct mrw_amount registered; /* all, from before reg to after dereg */
+	struct mrw_amount cached; /* what is cached, plus what misses have reserved */
+	struct mrw_amount registered; /* cached or not, from before reg until after dereg */
 	int64_t bytes_until_refresh;
-	int64_t misses_until_probe; /* while learnt_regions is in force */
+	int64_t misses_until_probe; /* counts down to when learnt_regions is lifted */
 
 	struct mrw_group group;
-	struct mrw_commons *commons; /* if @limit.bytes is for all the commoners together */
-	struct mrw_amount wanted; /* 0 follows the system's limits */
+	struct mrw_commons *commons; /* set if @limit.bytes covers all the commoners together */
+	struct mrw_amount wanted; /* the limits that the user set; 0 means the default */
 	uint64_t memory_share;
-	uint64_t learnt_regions; /* below where the backend ran out, or 0 */
+	uint64_t learnt_regions; /* a lower limit since the backend ran out, or 0 */
 	unsigned int local_ranks; /* 0 only in a forked child */
 };
 
@@ -37,7 +37,7 @@ static inline bool mrw_budget_inherited(const struct mrw_budget *budget)
 	return !budget->local_ranks;
 }
 
-/* Count a region as cached, or no longer. */
+/* These two add a region of @bytes to what counts as cached, and take it off again. */
 static inline void mrw_budget_charge(struct mrw_budget *budget, uint64_t bytes)
 {
 	mrw_amount_add(&budget->cached, bytes);
@@ -69,7 +69,10 @@ void mrw_budget_leave(struct mrw_budget *budget, struct mrw_budget_member *membe
 /* Count a miss, and now and then look at the system's limits again. */
 void mrw_budget_note_miss(struct mrw_budget *budget, uint64_t bytes);
 
-/* Shrink after the backend's @err. False if @bytes can never be pinned. */
+/*
+ * Lowers the limits after the backend has failed with @err for lack of room. Returns false if
+ * @bytes exceeds RLIMIT_MEMLOCK, so that evicting cannot help.
+ */
 bool mrw_budget_note_exhaustion(struct mrw_budget *budget, uint64_t bytes, int err);
 
 #endif /* MRW_CACHE_BUDGET_H */

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* What libmrwatch-verbs may do beyond a custom backend. Not a public interface. */
+/* The private interface through which libmrwatch-verbs does more than a custom backend can. */
 #ifndef MRW_CACHE_BUILTIN_H
 #define MRW_CACHE_BUILTIN_H
 
@@ -21,12 +21,16 @@ MRW_API int mrw_cache_create_builtin(const struct mrw_backend *backend,
 				     const struct mrw_cache_opts *opts, struct mrw_cache **cache);
 
 /*
- * From now on release the cache's idle regions before each fork(). Call it after a registration:
- * fork handlers run in reverse order, so ours then runs before any that registering has added.
+ * From now on, release the cache's idle regions before each fork(). Call this after a registration.
+ * Prepare handlers run in the reverse order of their installation, so ours then runs before any
+ * that registering has installed.
  */
 MRW_API void mrw_cache_trim_at_fork(struct mrw_cache *cache);
 
-/* MRWATCH_IOC_MAPPING on the cache's context. -EOPNOTSUPP if there is none that has it. */
+/*
+ * Runs MRWATCH_IOC_MAPPING on the cache's context. Returns -EOPNOTSUPP if the cache has no context,
+ * or if the module lacks that request.
+ */
 MRW_API int mrw_cache_find_mapping(struct mrw_cache *cache, struct mrwatch_mapping *mapping);
 
 #endif /* MRW_CACHE_BUILTIN_H */

@@ -95,7 +95,10 @@ static int choose_mode(struct mrw_cache *cache, const struct mrw_cache_opts *opt
 
 static void init_cache(struct mrw_cache *cache)
 {
-	/* Without the lock, ThreadSanitizer would report a race on every ibv_mr that is shared. */
+	/*
+	 * If ThreadSanitizer sees only our locks, hits must take the lock. It would otherwise
+	 * report a race on every ibv_mr that threads share.
+	 */
 	cache->lockless = cache->mode != MRW_MODE_UNCACHED && !mrw_tsan_sees_only_locks();
 	cache->strict_access = ~cache->backend.permission_access;
 	cache->watches.lock = &cache->lock;
@@ -148,7 +151,7 @@ static struct mrw_lanes_census lock_when_quiet(struct mrw_cache *cache)
 	}
 }
 
-/* Nothing is registered any more. */
+/* Frees a cache that has no registration left. */
 static void free_cache(struct mrw_cache *cache)
 {
 	if (cache->at_fork.cache)
@@ -181,7 +184,10 @@ static int set_up_reaper(struct mrw_cache *cache, uint32_t flags,
 	cache->reaper.work = reap;
 	cache->reaper.arg = cache;
 	if (!(flags & MRW_CACHE_REAPER) && !settings->reaper) {
-		/* A custom backend has agreed to run only in the threads that use the cache. */
+		/*
+		 * A custom backend may be called only from threads that use the cache, so only a
+		 * verbs cache starts a reaper by itself.
+		 */
 		cache->may_start_reaper = cache->builtin.prepare && !settings->no_reaper;
 		return 0;
 	}
@@ -273,7 +279,7 @@ int mrw_cache_find_mapping(struct mrw_cache *cache, struct mrwatch_mapping *mapp
 	return mrw_device_call(device, MRWATCH_IOC_MAPPING, mapping);
 }
 
-/* Leaves out slots, which the census covers. */
+/* Is any entry held through its reference count? Holds in slots are found by mrw_lanes_scan(). */
 static bool any_counted_hold(struct mrw_cache *cache)
 {
 	struct mrw_entry *entry, *next;
@@ -307,11 +313,11 @@ int mrw_cache_destroy(struct mrw_cache *cache)
 	}
 	mrw_retire_all(cache);
 	mrw_list_move_all(&cache->retired.held, &cache->retired.unsorted);
-	/* No get is running, and no slot is in use. */
+	/* No barrier is needed, because no get is running and no slot is in use. */
 	cache->retired.barrier_due = false;
 	mrw_settle_and_unlock(cache);
 
-	/* The hook may have got a region meanwhile. */
+	/* Check again, because the dereg hook may have got a region meanwhile. */
 	refused = lock_when_quiet(cache).holding || any_counted_hold(cache) ||
 		  cache->table.amount.regions || !cds_list_empty(&cache->retired.refused);
 	mrw_unlock(&cache->lock);

@@ -1,14 +1,15 @@
 // SPDX-License-Identifier: MIT
 /*
- * Acting on changes, as the module or the caller reports them. A hit checks its
- * own word, so events serve only to release pins early.
+ * Acting on mapping changes, as the module or the program reports them. Correctness does not depend
+ * on the module's events, because each hit checks its own word. They serve only to unpin memory
+ * early.
  */
 #include "cache/changes.h"
 #include "cache/release.h"
 
 /*
- * Suspects that turn out fine before a miss stops sweeping. Freeing one buffer
- * makes all its neighbours suspect, and they cost nothing if left that way.
+ * A miss stops revalidating suspect watches once this many have turned out not to be dead. Freeing
+ * one buffer can make all its neighbours' watches suspect, and leaving them so costs nothing.
  */
 #define SWEEP_PATIENCE 2
 
@@ -48,7 +49,10 @@ static void collect_events(struct mrw_cache *cache)
 		mrw_device_drain(&cache->watches.device, &ops, cache);
 }
 
-/* Ask the kernel. The hold keeps the pages pinned, which its answer needs. */
+/*
+ * Has the module revalidate the entry's watch, with the cache unlocked. The entry is held
+ * meanwhile, because the answer is right only while the registration pins its pages.
+ */
 static int compare_frames(struct mrw_cache *cache, struct mrw_entry *entry, bool may_fault,
 			  uint64_t *token)
 {
@@ -75,7 +79,10 @@ bool mrw_revalidate_entry(struct mrw_cache *cache, struct mrw_entry *entry, bool
 		return false;
 	}
 	if (err == -EAGAIN && !may_fault) {
-		/* Its pages are not mapped, and may yet come back. Keep it, as the next victim. */
+		/*
+		 * Its pages are not mapped, but may yet come back. Keep it, as the first to be
+		 * evicted.
+		 */
 		mrw_policy_demote(&cache->table.policy, entry);
 		return false;
 	}
@@ -94,7 +101,10 @@ bool mrw_revalidate_entry(struct mrw_cache *cache, struct mrw_entry *entry, bool
 
 static void sweep_suspects(struct mrw_cache *cache, bool all)
 {
-	/* Other threads may add suspects as fast as this one takes them. */
+	/*
+	 * Even a full sweep is bounded, because other threads may add suspects as fast as this one
+	 * takes them.
+	 */
 	uint64_t patience = all ? cache->table.amount.regions : SWEEP_PATIENCE;
 	struct mrw_entry *entry;
 
@@ -140,7 +150,10 @@ int mrw_cache_fd(struct mrw_cache *cache)
 		return err;
 	if (cache->mode != MRW_MODE_KERNEL)
 		return -ENODEV;
-	/* A poller sleeps while the ring is empty, so from now on a miss sweeps every suspect. */
+	/*
+	 * A thread that polls wakes only for new events, and would never see a suspect watch that a
+	 * miss had left for later. So from now on a miss revalidates all of them.
+	 */
 	mrw_lock(&cache->lock);
 	store_relaxed(&cache->polled, true);
 	sweep_suspects(cache, true);

@@ -1,20 +1,27 @@
 /* SPDX-License-Identifier: MIT */
-/* Acting on changes. Call these with the cache locked; they unlock it for a time. */
+/*
+ * Acting on mapping changes. Unless a function says otherwise, call it with the cache locked. It
+ * may unlock the cache for a time.
+ */
 #ifndef MRW_CACHE_CHANGES_H
 #define MRW_CACHE_CHANGES_H
 
 #include "cache/state.h"
 
-/* Retire what the ring reports dead, and look into some of what it reports suspect. */
+/*
+ * Retires the entries whose watches the ring reports dead, and revalidates some of the suspect
+ * ones.
+ */
 void mrw_catch_up(struct mrw_cache *cache);
 
 /*
- * True if a cached entry had the right pages at some time during the call, and is still cached.
- * If not, it has left the table, unless only a fault could tell and @may_fault is false.
+ * Revalidates a cached entry. Returns true if it had the right pages at some time during the call,
+ * and is still cached. Otherwise it has left the table, unless only a fault could tell and
+ * @may_fault is false.
  */
 bool mrw_revalidate_entry(struct mrw_cache *cache, struct mrw_entry *entry, bool may_fault);
 
-/* With the cache unlocked: deregister every idle region whose pages have gone. */
+/* With the cache unlocked: deregister every idle region that is stale. */
 void mrw_release_freed(struct mrw_cache *cache);
 
 #endif /* MRW_CACHE_CHANGES_H */

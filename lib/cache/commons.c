@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Allocating the process's one struct mrw_commons at its first use. */
 #include "base/wiped.h"
 #include "cache/commons.h"
 

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Setting up the pool of entries, and growing it by a block at a time. */
 #include "cache/entry.h"
 
 void mrw_entry_pool_init(struct mrw_entry_pool *pool, struct mrw_cache *owner)

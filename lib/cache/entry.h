@@ -1,7 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * An entry is one registration. Its memory stays an entry until the cache is destroyed, so a
- * hit may read one that has been retired or reused. hit.h says how it finds that out.
+ * An entry is the cache's record of one registration. This file also has the pool that entries come
+ * from.
+ *
+ * An entry's memory is never used for anything else until the cache is destroyed. So a hit, which
+ * takes no lock, may safely read an entry that has been retired or reused. hit.h says how the hit
+ * finds that out.
  */
 #ifndef MRW_CACHE_ENTRY_H
 #define MRW_CACHE_ENTRY_H
@@ -14,12 +18,16 @@
 #include "cache/arena.h"
 #include "device/protocol.h"
 
-/* In @refs: nobody may add a reference, and a put must take the lock. */
+/*
+ * A bit of @refs that is set unless the entry is cached. A hit may then not add a reference, and a
+ * put must take the lock.
+ */
 #define MRW_REFS_CLOSED (1U << 31)
 
 /*
- * Marks in @marked_access, above the access bits. The fastest hit compares the whole field
- * with its request, so a mark sends it to the general one, which removes the mark.
+ * Marks are flags in @marked_access, above the access bits. The fast path of a hit compares the
+ * whole field with the requested access. So a marked entry fails that test and goes to mrw_hit(),
+ * which removes the mark. The fast path thus never has to write to an entry.
  */
 #define MRW_UNREFERENCED (1ULL << 32) /* no hit since eviction last looked */
 #define MRW_IN_NO_SLOT (1ULL << 33) /* every holder so far was counted in @refs */
@@ -28,15 +36,16 @@
 #define MRW_MARKS (MRW_IDLE_MARKS | MRW_IN_NO_SLOT)
 
 enum mrw_entry_state {
-	MRW_ENTRY_PRIVATE, /* free, or one thread's to register or release */
+	MRW_ENTRY_PRIVATE, /* free, or being registered or released by one thread */
 	MRW_ENTRY_UNCACHED, /* held by the one get that made it */
 	MRW_ENTRY_CACHED, /* in the table */
 	MRW_ENTRY_RETIRED, /* out of the table, and perhaps still held */
 };
 
 /*
- * What a get returns: a slot of some thread's lane, or a field of the entry itself. It
- * has an entry or one of the values below, and reads as NULL in a forked child.
+ * The handle that a get returns. It is either a slot of some thread's lane, or the @counted field
+ * of the entry itself. A slot points at the entry that it holds, or is MRW_REGION_FREE. A @counted
+ * field is always MRW_REGION_COUNTED. Both read as NULL in a forked child.
  */
 struct mrw_region {
 	struct mrw_entry *entry;
@@ -53,14 +62,21 @@ static inline bool mrw_is_entry(const struct mrw_entry *value)
 /* A transparent huge page has at most 2^13 base pages. */
 #define MRW_MARGIN_BITS 13
 
-/* A footprint, in pages beyond the entry's own; see held.h. */
+/*
+ * An entry's footprint, as the pages that its pin holds beyond its own range; see held.h. @before
+ * and @after are the rest of the huge pages at its two ends.
+ */
 struct mrw_held {
 	uint32_t before : MRW_MARGIN_BITS;
 	uint32_t after : MRW_MARGIN_BITS;
-	uint32_t rest : 6; /* 0 if it holds nothing at all, and else 2^@rest / 4 pages more */
+	/* 0 if the footprint is zero; else there are up to 2^@rest / 4 further pages. */
+	uint32_t rest : 6;
 };
 
-/* A program may have a million, so each byte counts. What few of them need is in their block. */
+/*
+ * A program may have a million entries, so each byte counts. State that few entries need at a time
+ * is kept in their block instead.
+ */
 struct mrw_entry {
 	/* What a hit reads. */
 	struct mrw_proof proof; /* withdrawn unless the entry is cached */
@@ -71,26 +87,29 @@ struct mrw_entry {
 	struct mrw_entry *next; /* in the index */
 	struct mrw_region counted; /* the handle of the holders that are counted in @refs */
 
-	/* Under the cache's lock, but for @refs. */
+	/* The rest is under the cache's lock, except @refs, which is atomic. */
 	struct cds_list_head link;
-	uint64_t watch; /* in kernel mode its id, or 0. In manual mode the word itself */
+	uint64_t watch; /* in kernel mode the watch's id, or 0; in manual mode the word itself */
 	uint32_t refs;
-	uint32_t merge_credit; /* in pages */
+	uint32_t merge_credit; /* in pages; see merge.c */
 	struct mrw_held held;
 	uint8_t state;
 	bool refused; /* the backend's dereg said -EBUSY */
-	bool in_window : 1; /* these three are the policy's */
+	bool in_window : 1; /* this and the next two belong to policy.c */
 	bool reused : 1;
 	uint8_t duels;
 };
 
-/* Entries come in aligned blocks. A set of them is a bit for each, under the cache's lock. */
+/*
+ * Entries are allocated in aligned blocks, so an entry's address gives its block. @suspects and
+ * @in_slots have a bit for each entry of the block, and are under the cache's lock.
+ */
 struct mrw_block {
 	struct mrw_cache *cache;
 	struct mrw_block *next_suspect;
 	uint64_t suspects;
-	uint64_t scan; /* the last scan of the lanes that met any of them */
-	uint64_t in_slots; /* those that it met */
+	uint64_t scan; /* the last scan of the lanes that found any of these entries */
+	uint64_t in_slots; /* the entries that this scan found */
 	struct mrw_entry entries[];
 };
 
@@ -121,8 +140,9 @@ void mrw_entry_pool_destroy(struct mrw_entry_pool *pool);
 bool mrw_entry_pool_grow(struct mrw_entry_pool *pool);
 
 /*
- * Have an entry ready for the next miss. Memory that is mapped just before a registration could
- * fill the very hole that should make it fail, and hand out a key to the cache's own records.
+ * Makes sure that the pool has an entry for the next miss, which then need not map memory. If a
+ * miss asked for an unmapped range, a new mapping could land in that very hole. The registration
+ * would then succeed, and hand out a key to the cache's own records.
  */
 static inline bool mrw_entry_pool_refill(struct mrw_entry_pool *pool)
 {
@@ -165,7 +185,7 @@ static inline bool mrw_entry_valid(const struct mrw_entry *entry)
 	return mrw_proof_holds(&entry->proof);
 }
 
-/* Its pages have changed for good, or it is not cached. */
+/* True if the entry's watch is dead, or if the entry is not cached. */
 static inline bool mrw_entry_dead(const struct mrw_entry *entry)
 {
 	return mrw_proof_word_is(&entry->proof, MRWATCH_WORD_DEAD);
@@ -176,13 +196,16 @@ static inline bool mrw_entry_has_mark(const struct mrw_entry *entry, uint64_t ma
 	return load_acquire(&entry->marked_access) & marks;
 }
 
-/* Returns the marks that it had. */
+/* Sets @marks, and returns the marks that the entry had before. */
 static inline uint64_t mrw_entry_mark(struct mrw_entry *entry, uint64_t marks)
 {
 	return __atomic_fetch_or(&entry->marked_access, marks, __ATOMIC_ACQ_REL) & MRW_MARKS;
 }
 
-/* Writes only if there is a mark to remove, so that hits share the cache line. */
+/*
+ * Writes only if there is a mark to remove, so that hits do not take the cache line from each
+ * other.
+ */
 static inline void mrw_entry_unmark(struct mrw_entry *entry, uint64_t marks)
 {
 	if (mrw_entry_has_mark(entry, marks))
@@ -190,8 +213,8 @@ static inline void mrw_entry_unmark(struct mrw_entry *entry, uint64_t marks)
 }
 
 /*
- * False for an empty or wrapping range. The loads, here and below, pair with the stores that
- * fill in a reused entry.
+ * Does the entry cover the range? False for an empty or wrapping one. The acquire loads, here and
+ * in the next function, pair with the stores that fill in a reused entry.
  */
 static inline bool mrw_entry_covers(const struct mrw_entry *entry, uintptr_t addr, size_t len)
 {
@@ -200,8 +223,9 @@ static inline bool mrw_entry_covers(const struct mrw_entry *entry, uintptr_t add
 }
 
 /*
- * Does the entry allow @access, and unless @marked have no mark? *@strict has the access
- * bits in which a request may not fall short, and is read only if needed.
+ * Can the entry serve a request for @access? It must have every requested bit, and must match the
+ * request in the bits of *@strict. That is a pointer so that an exact match never loads it. Unless
+ * @marked is true, an entry with any mark is refused.
  */
 static inline bool mrw_entry_allows(const struct mrw_entry *entry, unsigned int access,
 				    const unsigned int *strict, bool marked)

@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: MIT
+/*
+ * Choosing the cache to evict from, evicting, and warning when evictions cause many misses.
+ * policy.c chooses the victim within a cache.
+ */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -8,7 +12,10 @@
 #include "cache/evict.h"
 #include "cache/release.h"
 
-/* Eviction is judged over this many evictions at least, and is worth a warning at this share. */
+/*
+ * The cost of eviction is estimated over at least this many evictions. The cache warns if they
+ * cause this percentage of gets to miss.
+ */
 #define LEAST_EVICTIONS 256
 #define WARNING_PERCENT 20
 
@@ -27,7 +34,7 @@ static uint64_t *eviction_counter(struct mrw_cache *cache, enum mrw_eviction rea
 	}
 }
 
-/* What the cache has of the thing that is short. */
+/* How much the cache has of whatever is short: regions, footprint or bytes. */
 static uint64_t share_of(struct mrw_cache *cache, enum mrw_eviction reason)
 {
 	switch (reason) {
@@ -40,7 +47,10 @@ static uint64_t share_of(struct mrw_cache *cache, enum mrw_eviction reason)
 	}
 }
 
-/* A huge page is free only once all the regions in it have gone. */
+/*
+ * Evicts the idle regions that lie within the same huge pages as @victim. A huge page can be freed
+ * only once no region pins any part of it.
+ */
 static void evict_neighbours(struct mrw_cache *cache, struct mrw_holds *holds,
 			     const struct mrw_entry *victim)
 {
@@ -64,7 +74,10 @@ static void evict_neighbours(struct mrw_cache *cache, struct mrw_holds *holds,
 static uint64_t evict_from(struct mrw_cache *cache, struct mrw_amount amount,
 			   enum mrw_eviction reason)
 {
-	/* Without a barrier this may overlook a hold, and retire an entry for nothing. */
+	/*
+	 * No barrier precedes the scan, so it may overlook a hold. That only retires an entry
+	 * needlessly: the entry is not deregistered while it is held.
+	 */
 	struct mrw_holds holds = { .lanes = &cache->lanes };
 	struct mrw_table *table = &cache->table;
 	bool for_memory = reason == MRW_EVICT_FOR_MEMORY || reason == MRW_EVICT_FOR_UNATTENDED;
@@ -163,7 +176,7 @@ static void release_and_review(struct mrw_cache *cache, enum mrw_eviction reason
 	}
 	cache->review.warned = true;
 	name_limit(cache, reason, advice);
-	/* Another's cache may be destroyed as soon as it is unlocked. */
+	/* Unlock only now. If this is another thread's cache, it may be destroyed at once. */
 	mrw_release_and_unlock(cache);
 	mrw_log(MRW_LOG_WARN,
 		"about %" PRIu64 "%% of gets miss because the buffers in use exceed %s", percent,
@@ -175,7 +188,10 @@ static struct mrw_cache *cache_at(struct cds_list_head *link)
 	return cds_list_entry(link, struct mrw_membership, link)->cache;
 }
 
-/* With the group locked. Taking from the largest keeps the shares fair. */
+/*
+ * With the group locked: the member that has most of what is short. Evicting from it keeps the
+ * shares fair.
+ */
 static struct cds_list_head *largest_member(struct mrw_group *group, enum mrw_eviction reason)
 {
 	struct cds_list_head *largest = group->members.next, *link;

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: MIT
 /*
- * Where libibverbs needs its fork-safe mode, a child lacks the pages of every registration. Without
- * a cache those are only the buffers in use. With one they include ordinary memory that was sent
- * long ago, and the child would crash on it. So such a cache releases its idle regions at a fork.
+ * Releasing a cache's idle regions before fork().
+ *
+ * On kernels where libibverbs needs its fork-safe mode, a child lacks the pages of every
+ * registration. Without a cache those are only the buffers in use. With one they include ordinary
+ * memory that was sent long ago, and the child would crash when it touched that.
  */
 #include "cache/state.h"
 
@@ -15,7 +17,10 @@ static void release_idle_regions(void)
 	cds_list_for_each_entry(member, &group->members, link) {
 		struct mrw_cache *cache = member->cache;
 
-		/* Its holder may be waiting for this fork to end. */
+		/*
+		 * Skip the cache rather than wait, since the lock's holder may be waiting for this
+		 * fork.
+		 */
 		if (pthread_mutex_trylock(&cache->attend_lock))
 			continue;
 		/* A program's hook does not expect to run inside fork(). */

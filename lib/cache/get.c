@@ -1,17 +1,24 @@
 // SPDX-License-Identifier: MIT
 /*
- * A get, as a ladder from its fastest way to its slowest: the address's home hint, a detour through
- * the other ways of one scale, and then the general hit and the miss. Each rung is a function that
- * jumps to the next, so that none has a register to save for another's sake. All return a struct
- * mrw_hold, which stays in registers, and which after a failure has no region.
+ * The get functions, and the fast path of a hit.
+ *
+ * A get tries three steps, from the fastest to the slowest:
+ *
+ * 1. The address's home hint, which is one load from the table in hints.h.
+ * 2. A "detour": all the ways of the address's set, at the scale that last served this thread.
+ * 3. The general hit in hit.c, and then the miss.
+ *
+ * Each step is a function that ends in a tail call to the next, so that a fast step saves no
+ * register for the sake of a slow one. All return a struct mrw_hold, which fits in two registers,
+ * and whose region is NULL after a failure.
  */
 #include "cache/hit.h"
 #include "cache/miss.h"
 
 enum outcome {
 	HIT,
-	ELSEWHERE, /* no hint that was tried serves */
-	SPOILT, /* the slot now has an entry that is suspect or dead, or was just reused */
+	ELSEWHERE, /* none of the hints that were tried serves the request */
+	SPOILT, /* the slot holds an entry that is not valid, or was just reused */
 };
 
 static MRW_ALWAYS_INLINE enum outcome try_home(struct mrw_cache *cache, void *addr, size_t len,
@@ -28,8 +35,9 @@ static MRW_ALWAYS_INLINE enum outcome try_home(struct mrw_cache *cache, void *ad
 }
 
 /*
- * The way of @set to try first. Neighbours often share a key, and which of them has an address is
- * more than a CPU can predict. So the choice between the first two ways takes no branch.
+ * Returns the way of @set to try first: 0 if that way's entry contains @addr, and else 1.
+ * Neighbouring regions often share a hash key, and a CPU cannot predict which of them has a given
+ * address. So the result is computed without a branch.
  */
 static inline unsigned int first_way(struct mrw_hint_set set, uintptr_t addr)
 {
@@ -42,7 +50,7 @@ static inline unsigned int first_way(struct mrw_hint_set set, uintptr_t addr)
 	return addr - start >= load_relaxed(&entry->end) - start;
 }
 
-/* Try the ways of the scale that served this thread's last detour. */
+/* Step 2: tries each way, at the scale that served this thread's last detour. */
 static MRW_ALWAYS_INLINE enum outcome try_detour(struct mrw_cache *cache, void *addr, size_t len,
 						 unsigned int access, struct mrw_lane *lane,
 						 struct mrw_region *slot, struct mrw_entry **entry)
@@ -75,7 +83,10 @@ static int hit_or_miss(struct mrw_cache *cache, struct mrw_request *request,
 	return err ? mrw_request_fail(request, cache, err) : 0;
 }
 
-/* @spoilt is a slot to put first, or NULL. A failure sets errno. */
+/*
+ * Step 3. @spoilt is a slot that an earlier step has filled and that must be put, or NULL. A
+ * failure sets errno.
+ */
 static MRW_NOINLINE struct mrw_hold hold_slowly(struct mrw_cache *cache, void *addr, size_t len,
 						unsigned int access, struct mrw_region *spoilt)
 {
@@ -107,9 +118,11 @@ static MRW_NOINLINE struct mrw_hold hold_by_detour(struct mrw_cache *cache, void
 }
 
 /*
- * The top rung. There is no slot if the lane is full, if the thread has no lane yet, or in a forked
- * child. This is a macro because gcc makes no jump of a call whose struct passes through an inline
- * function, which would cost a hit five instructions.
+ * Step 1, in the lane @own_lane. It finds no slot if the lane is full, if the thread has no lane
+ * yet, or in a forked child.
+ *
+ * This is a macro because gcc does not make a tail call when the returned struct passes through an
+ * inline function. That would cost a hit five instructions.
  */
 #define return_hold_in_lane(own_lane)                                             \
 	do {                                                                      \

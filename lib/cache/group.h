@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Caches that may evict from each other. */
+/* A group is a list of caches that may evict from each other. */
 #ifndef MRW_CACHE_GROUP_H
 #define MRW_CACHE_GROUP_H
 
@@ -9,10 +9,10 @@
 
 /* All zero is an empty group. */
 struct mrw_group {
-	pthread_mutex_t lock; /* taken before a cache's, and never with another group's */
+	pthread_mutex_t lock; /* taken before a cache's lock, and never with another group's */
 	struct cds_list_head members;
-	uint64_t releases; /* atomic: grows whenever a member deregisters something */
-	uint64_t releasing; /* atomic: threads in a member's dereg */
+	uint64_t releases; /* atomic: counts the members' deregistrations */
+	uint64_t releasing; /* atomic: threads that are deregistering for a member */
 };
 
 struct mrw_membership {

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Reading how much memory the job has free, as seldom as will do. */
+/* Reading how much memory the job has free, and deciding when to read it again. */
 #include <time.h>
 
 #include "base/cgroup.h"

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Packing a footprint into an entry, and finding the memory that two entries share. */
 #include "cache/held.h"
 
 #define MAX_MARGIN ((1U << MRW_MARGIN_BITS) - 1)

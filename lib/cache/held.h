@@ -1,15 +1,18 @@
 /* SPDX-License-Identifier: MIT */
-/* The memory that an entry's pin keeps from being freed, where a huge page counts whole. */
+/*
+ * The footprint of an entry: the memory that its pin keeps from being freed. A transparent huge
+ * page counts whole, however little of it the entry covers.
+ */
 #ifndef MRW_CACHE_HELD_H
 #define MRW_CACHE_HELD_H
 
 #include "cache/entry.h"
 
-/* It may count too much, but never too little. */
+/* Stores @footprint in the entry. The compact form may round it up, but never down. */
 void mrw_set_held(struct mrw_entry *entry, const struct mrw_footprint *footprint,
 		  unsigned int page_shift);
 
-/* The memory that two neighbours both hold. */
+/* The bytes that are in the footprints of both of two neighbouring entries. */
 uint64_t mrw_held_by_both(const struct mrw_entry *low, const struct mrw_entry *high,
 			  unsigned int page_shift);
 
@@ -35,8 +38,9 @@ static inline uint64_t mrw_held_bytes(const struct mrw_entry *entry, unsigned in
 }
 
 /*
- * What @entry adds between two others, either of which may be NULL. It can be negative, where
- * they share less than before.
+ * How much the total footprint grows if @entry is inserted between @low and @high, either of which
+ * may be NULL. The result can be negative, because only adjacent entries are checked for shared
+ * memory.
  */
 static inline int64_t mrw_held_between(const struct mrw_entry *low, const struct mrw_entry *entry,
 				       const struct mrw_entry *high, unsigned int page_shift)
@@ -44,7 +48,10 @@ static inline int64_t mrw_held_between(const struct mrw_entry *low, const struct
 	struct mrw_range range = mrw_held_range(entry, page_shift);
 	uint64_t bytes = mrw_held_bytes(entry, page_shift);
 
-	/* Most entries share nothing with their neighbours, which then share nothing either. */
+	/*
+	 * The usual case: @entry shares nothing with its neighbours, and so they share nothing
+	 * either.
+	 */
 	if ((!low || mrw_held_range(low, page_shift).end <= range.start) &&
 	    (!high || mrw_held_range(high, page_shift).start >= range.end))
 		return (int64_t)bytes;

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Adding and moving hints, and growing their table. */
 #include <errno.h>
 #include <sys/mman.h>
 
@@ -6,7 +7,11 @@
 #include "base/wiped.h"
 
 #define FIRST_TABLE_BITS 12
-/* A table of more than this outgrows the CPU's caches, which then costs more than a detour. */
+/*
+ * Tables of up to this many hints are kept a quarter full, and larger ones half full. A larger
+ * table does not fit the CPU's caches, and those misses cost more than the collisions that it
+ * avoids.
+ */
 #define ROOMY_HINTS (1UL << 18)
 
 static size_t table_hints(unsigned int number)
@@ -30,7 +35,9 @@ static int grow(struct mrw_hints *hints)
 	hints->room = table->size / (table->size <= ROOMY_HINTS ? 4 : 2);
 	hints->tables[hints->nr_tables++] = table;
 	store_release(&hints->table, table);
-	/* A reader still on the old table finds it empty. */
+	/*
+	 * Free the old table's pages but keep it mapped. A hit that still reads it finds it empty.
+	 */
 	if (number)
 		madvise(hints->tables[number - 1], table_bytes(number - 1), MADV_DONTNEED);
 	return 0;
@@ -47,7 +54,10 @@ void mrw_hints_destroy(struct mrw_hints *hints)
 		mrw_wiped_free(hints->tables[i], table_bytes(i));
 }
 
-/* The way that points at @entry, or else one that is of no use, or else MRW_HINT_WAYS. */
+/*
+ * Returns the way that points at @entry; or else one that points at no cached entry; or else
+ * MRW_HINT_WAYS.
+ */
 static unsigned int way_for(struct mrw_hint_set set, const struct mrw_entry *entry)
 {
 	unsigned int spare = MRW_HINT_WAYS;
@@ -67,7 +77,10 @@ static unsigned int way_for(struct mrw_hint_set set, const struct mrw_entry *ent
 /* Put @entry in way 0, and move what was there to @way, which is some other key's home. */
 static void take_home(struct mrw_hint_set set, unsigned int way, struct mrw_entry *entry)
 {
-	/* In a full set, choose by the entry: a fixed victim would be lost at every insertion. */
+	/*
+	 * The set is full, so hash the entry to choose the way that is overwritten. If it were
+	 * always the same way, that way's hint would be lost at every insertion.
+	 */
 	if (way == MRW_HINT_WAYS)
 		way = ((uintptr_t)entry / sizeof(*entry) * 0x9e3779b9U >> 16) % MRW_HINT_WAYS;
 	store_release(mrw_hint(set, way), load_acquire(mrw_hint(set, 0)));

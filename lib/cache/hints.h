@@ -1,12 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A hash table from an address to an entry that has served it, in front of the
- * index. A hint proves nothing, so anyone may write one and nobody needs to
- * remove one. Tables stay mapped until the cache is destroyed.
+ * The hints: a hash table from an address to an entry that has served it. A hit looks here before
+ * it searches the index.
  *
- * The key is the address less its low bits. Scale 0 keeps all but 12 of them,
- * and each further scale two fewer, so that three hints of the right scale
- * cover an entry of any size.
+ * A hint may be wrong, and every hit checks the entry that it finds. So any thread may write a hint
+ * without a lock, and none ever has to be removed. An outgrown table stays mapped until the cache
+ * is destroyed, since a hit may still be reading it.
+ *
+ * The hash key is the address without its low bits. How many are dropped is the "scale": 12 at
+ * scale 0, and two more at each further scale. Three hints of the right scale thus cover an entry
+ * of any size. Each key has a set of MRW_HINT_WAYS places, its "ways".
  */
 #ifndef MRW_CACHE_HINTS_H
 #define MRW_CACHE_HINTS_H
@@ -23,13 +26,16 @@ struct mrw_hint_table {
 
 struct mrw_hints {
 	struct mrw_hint_table *table;
-	uint32_t scales; /* a bit for each scale but 0 that was ever used */
+	uint32_t scales; /* a bit for each scale above 0 that has ever been used */
 	unsigned int nr_tables;
-	uint64_t room; /* the entries that @table is meant for */
+	uint64_t room; /* the table grows when the cache has more entries than this */
 	struct mrw_hint_table *tables[MRW_HINT_TABLES];
 };
 
-/* Way 0 is the key's home, and the only one that the fastest path looks at. */
+/*
+ * The ways of one hash key. Way 0 is the key's "home", and is the only one that the first step of a
+ * get looks at.
+ */
 struct mrw_hint_set {
 	struct mrw_entry **hints;
 	size_t home;
@@ -59,13 +65,18 @@ static inline struct mrw_entry **mrw_hint(struct mrw_hint_set set, unsigned int 
 int mrw_hints_init(struct mrw_hints *hints);
 void mrw_hints_destroy(struct mrw_hints *hints);
 
-/* At scale 0. Without @displace, only a way that points at nothing cached is taken. */
+/*
+ * Adds a hint for @addr at scale 0. If every way points at a cached entry, one is replaced only if
+ * @displace is true.
+ */
 void mrw_hints_set(struct mrw_hints *hints, uintptr_t addr, struct mrw_entry *entry, bool displace);
 
-/* At the scale that suits @entry, so that its other addresses find it too. */
+/*
+ * Adds a hint at the scale that suits the size of @entry, so that its other addresses find it too.
+ */
 void mrw_hints_cover(struct mrw_hints *hints, uintptr_t addr, struct mrw_entry *entry);
 
-/* Into the home way at scale 0. */
+/* Moves @entry into the home way of @addr at scale 0. */
 void mrw_hints_promote(struct mrw_hints *hints, uintptr_t addr, struct mrw_entry *entry);
 
 /* Under the cache's lock. True if there is now a larger table, which starts empty. */

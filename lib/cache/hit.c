@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* The general hit: all that a get can do without the lock once its fast path has failed. */
 #include "cache/hit.h"
 
 static bool can_hit(const struct mrw_cache *cache, const struct mrw_entry *entry,
@@ -13,7 +14,7 @@ static struct mrw_entry *search_index(struct mrw_cache *cache, struct mrw_reques
 				      uint64_t *token)
 {
 	struct mrw_index *index = &cache->table.index;
-	/* Pairs with the store that follows a change. */
+	/* Pairs with the store of the version that follows each change to the index. */
 	uint64_t version = load_acquire(&index->version);
 	struct mrw_entry *nearest = NULL;
 	struct mrw_entry *entry =
@@ -26,7 +27,10 @@ static struct mrw_entry *search_index(struct mrw_cache *cache, struct mrw_reques
 	return can_hit(cache, entry, request, token) ? entry : NULL;
 }
 
-/* Tries the hints of *@scale first, and leaves there the scale that served, or -1 if none did. */
+/*
+ * Searches the hints of every scale, starting with *@scale, and then the index. *@scale receives
+ * the scale that served, or -1 if none did.
+ */
 static struct mrw_entry *search(struct mrw_cache *cache, int *scale, struct mrw_request *request,
 				uint64_t *token)
 {
@@ -48,7 +52,7 @@ static struct mrw_entry *search(struct mrw_cache *cache, int *scale, struct mrw_
 	return search_index(cache, request, token);
 }
 
-/* NULL if this thread cannot have one. */
+/* Returns this thread's lane, joining it to the cache if need be, or NULL if it cannot have one. */
 static struct mrw_lane *joined_lane(struct mrw_cache *cache)
 {
 	struct mrw_lane *lane = mrw_own_lane(&cache->lanes);
@@ -99,7 +103,10 @@ static struct mrw_region *hold_counted(struct mrw_lanes *lanes, struct mrw_lane 
 	return &entry->counted;
 }
 
-/* Shorten the way for the next get of @addr, which the hints of @scale served, or none. */
+/*
+ * Makes the next get of @addr faster. @scale is that of the hint which served this one, or -1 if
+ * the index did.
+ */
 static void improve_hints(struct mrw_hints *hints, struct mrw_lane *lane, int scale, uintptr_t addr,
 			  struct mrw_entry *entry)
 {

@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A hit, which takes no lock and so may look at an entry while it is retired or reused.
+ * The steps of a hit. It takes no lock, so the entry that it looks at may be retired or reused at
+ * any moment.
  *
- * It reads the entry's token, checks the range and the access, holds the entry, and only then
- * compares the token with the word. No token is issued twice, and the proof is withdrawn before
- * the entry changes. So if the two are equal, the pages are in place, all that was read belongs
- * to one registration, and whoever retires the entry later will see the hold.
+ * A hit reads the entry's token, checks the range and the access, holds the entry, and only then
+ * compares the token with the word. No token is issued twice, and an entry's proof is withdrawn
+ * before the entry changes. So if the token and the word are equal, three things follow. The pages
+ * are in place. All that the hit read belongs to one registration. And a thread that retires the
+ * entry later will see the hold.
  */
 #ifndef MRW_CACHE_HIT_H
 #define MRW_CACHE_HIT_H
@@ -14,12 +16,17 @@
 #include "cache/request.h"
 
 /*
- * A detour is a hit that its home hint did not serve. Moving a hint costs other threads a cache
- * line, so one detour in this many names a candidate, which moves home only if it comes again.
+ * A detour is a hit that the address's home hint did not serve. Moving the entry to the home way
+ * would speed up the next hit, but takes a cache line away from other threads. So only one detour
+ * in this many makes its address the lane's candidate, and the hint moves only if that address
+ * comes again.
  */
 #define MRW_DETOURS_PER_CANDIDATE 256
 
-/* The steps before the hold. @entry may be NULL; @marked is as for mrw_entry_allows(). */
+/*
+ * Reads the token, and checks the range and the access. @entry may be NULL. @marked is as for
+ * mrw_entry_allows().
+ */
 static inline bool mrw_hit_check(const struct mrw_cache *cache, const struct mrw_entry *entry,
 				 uintptr_t addr, size_t len, unsigned int access, bool marked,
 				 uint64_t *token)
@@ -31,14 +38,17 @@ static inline bool mrw_hit_check(const struct mrw_cache *cache, const struct mrw
 	       mrw_entry_allows(entry, access, &cache->strict_access, marked);
 }
 
-/* The step after it. If this is false, put the entry. */
+/* Compares the token with the word, once the entry is held. If this fails, put the entry. */
 static inline bool mrw_hit_confirm(const struct mrw_entry *entry, uint64_t token)
 {
 	return likely(mrw_proof_word_is(&entry->proof, token)) ||
 	       !mrw_safeguard(MRW_RECHECK_AFTER_HOLD);
 }
 
-/* Hold an entry that lacks MRW_IN_NO_SLOT, and confirm. If this is false, put @slot. */
+/*
+ * Holds @entry in @slot, and confirms the hit. If this fails, put @slot. The entry must not have
+ * the mark MRW_IN_NO_SLOT.
+ */
 static inline bool mrw_hit_in_slot(struct mrw_lane *lane, struct mrw_region *slot,
 				   struct mrw_entry *entry, uint64_t token)
 {
@@ -52,7 +62,7 @@ static inline bool mrw_hit_in_slot(struct mrw_lane *lane, struct mrw_region *slo
 	return true;
 }
 
-/* True if the address has come often enough to deserve its home hint. */
+/* Counts a detour. Returns true if the address's entry should now move to its home way. */
 static inline bool mrw_note_detour(struct mrw_lane *lane, uintptr_t addr)
 {
 	uintptr_t key = mrw_hint_key(addr, 0);
@@ -64,7 +74,10 @@ static inline bool mrw_note_detour(struct mrw_lane *lane, uintptr_t addr)
 	return false;
 }
 
-/* The general case: any hint or the index, and any kind of hold. NULL if that finds nothing. */
+/*
+ * The general hit, which tries every hint and then the index, and can hold by slot or by count.
+ * Returns NULL if it finds no valid entry.
+ */
 struct mrw_region *mrw_hit(struct mrw_cache *cache, struct mrw_request *request);
 
 #endif /* MRW_CACHE_HIT_H */

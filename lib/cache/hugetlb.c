@@ -29,7 +29,7 @@ static uint64_t spare_bytes(size_t page)
 	return pages * page;
 }
 
-/* Of @added and the cached regions, the one that starts first among those that end after @at. */
+/* Returns the lowest range that ends after @at, among @added and the cached regions. */
 static struct mrw_range next_pinned(struct mrw_cache *cache, struct mrw_range added, uintptr_t at)
 {
 	struct mrw_range first = { UINTPTR_MAX, UINTPTR_MAX };
@@ -79,7 +79,10 @@ bool mrw_hugetlb_has_room(struct mrw_cache *cache, struct mrw_range range)
 		struct mrw_range mapping;
 		size_t page;
 
-		/* The module widens this one byte to a page of the mapping, which gives its size. */
+		/*
+		 * Ask about one byte. The module widens that to one page of the mapping, which
+		 * tells us the page size.
+		 */
 		found = (struct mrwatch_mapping){ .size = sizeof(found), .addr = at, .length = 1 };
 		/* A tagged pointer comes back without its tag, and so below @at. */
 		if (mrw_device_call(&cache->watches.device, MRWATCH_IOC_MAPPING, &found) ||

@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: MIT
+/*
+ * Searching the index's skip lists, and inserting and removing entries. index.h describes the
+ * structure.
+ */
 #include <errno.h>
 
 #include "cache/index.h"
@@ -70,7 +74,10 @@ static inline struct mrw_entry *descend(const struct mrw_index_list *list, uintp
 
 static struct mrw_entry *floor_from_top(const struct mrw_index_list *list, uintptr_t addr)
 {
-	/* No entry starts at the last address, so saturating loses nothing. */
+	/*
+	 * Adding 1 to UINTPTR_MAX would wrap. No entry starts at that address, so it can be left as
+	 * it is.
+	 */
 	return descend(list, addr + (addr != UINTPTR_MAX), NULL);
 }
 
@@ -137,7 +144,9 @@ static void raise_tower(struct mrw_index_list *list, struct mrw_index_tower **pa
 {
 	for (unsigned int level = list->height; level < height; level++)
 		path[level] = list->head;
-	/* From the bottom, so that a reader can always step down. */
+	/*
+	 * Link the lowest level first, so that a reader who reaches the tower can always step down.
+	 */
 	for (unsigned int level = 0; level < height; level++) {
 		store_release(&tower->next[level], path[level]->next[level]);
 		store_release(&path[level]->next[level], tower);
@@ -186,7 +195,7 @@ int mrw_index_insert(struct mrw_index *index, struct mrw_entry *entry)
 
 	if (!list)
 		return -ENOMEM;
-	/* Only a tower needs the path, and three entries in four have none. */
+	/* Only an entry with a tower needs the path. The other three in four can use the finger. */
 	low = height ? descend(list, entry->start, path) : mrw_index_floor(list, entry->start);
 	high = next_entry(list, low);
 	store_relaxed(&index->footprint,
@@ -225,7 +234,7 @@ void mrw_index_remove(struct mrw_index *index, const struct mrw_entry *entry)
 	store_release(&index->version, index->version + 1);
 }
 
-/* No reader is left. */
+/* No reader may be left. */
 void mrw_index_destroy(struct mrw_index *index)
 {
 	mrw_arena_destroy(&index->arena);

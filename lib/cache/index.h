@@ -1,22 +1,25 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The cached entries in address order: one skip list for each access value.
+ * The index: the cached entries in address order, as one skip list for each access value.
  *
- * Within a list no entry contains another, so it is sorted by end as well, and
- * the last entry that starts at or below an address reaches furthest past it.
+ * Within a list no entry contains another, so the list is sorted by end as well as by start. Of the
+ * entries that start at or below an address, the last therefore reaches furthest past it. That
+ * entry is called the "floor" of the address.
  *
- * The entries themselves are the lowest level, and some have a tower in the levels above.
+ * The entries themselves are the lowest level of the skip list. Some also have a "tower", which
+ * links them into the levels above.
  *
- * Writers hold the cache's lock, and readers need none. A tower's memory stays a tower of the
- * same height until the cache is destroyed, so a reader whose tower or entry is removed and
- * reused under it can only get a wrong answer. It checks an entry as it would check a hint, and
- * believes that there is none only if @version has not changed.
+ * Writers hold the cache's lock, and readers need none. A tower's memory stays a tower of the same
+ * height until the cache is destroyed. So if a tower or an entry is removed and reused under a
+ * reader, the reader may get a wrong answer but cannot crash. It checks an entry that it finds as
+ * it would check a hint. It believes that there is none only if @version has not changed.
  *
- * A miss asks about one place several times: is the buffer cached, can it be merged, what does it
- * replace, and where does it go? So each list has a finger, which the miss points at the entry
- * that its first search ended on. The later questions try there before they descend the towers.
+ * A miss searches the same place several times: to see if the buffer is cached, if it can be
+ * merged, what it replaces, and where it goes. So each list has a "finger", which the miss points
+ * at the entry where its first search ended. The later searches try there before they descend the
+ * towers.
  *
- * The index also adds up the memory that its entries hold. Entries that share a huge page are
+ * The index also adds up the footprint of its entries. Entries that share a huge page are
  * neighbours in their list, so the sum leaves out what each has in common with the next.
  */
 #ifndef MRW_CACHE_INDEX_H
@@ -24,7 +27,10 @@
 
 #include "cache/held.h"
 
-/* Of the towers. Each level has a quarter of the one below, so this serves 4^12 entries. */
+/*
+ * The most levels in a tower. Each has a quarter of the nodes of the one below, so this serves 4^12
+ * entries.
+ */
 #define MRW_INDEX_HEIGHT 11
 
 /* The version of an index that never had an entry. */
@@ -49,7 +55,8 @@ struct mrw_index {
 	uint32_t random;
 	unsigned int page_shift;
 	unsigned int permission_access; /* the backend's */
-	struct mrw_index_tower *spare[MRW_INDEX_HEIGHT]; /* by height, from 1 */
+	/* Lists of free towers, by height less one. */
+	struct mrw_index_tower *spare[MRW_INDEX_HEIGHT];
 	struct mrw_arena arena;
 };
 
@@ -81,9 +88,9 @@ static inline bool mrw_index_overlaps(const struct mrw_index_list *list, struct 
 }
 
 /*
- * An entry that covers the request: a valid one, if there is any. If there is none, @nearest may
- * be given to receive the floor of @addr in the list for exactly @access. It is left alone if that
- * list is empty.
+ * Returns an entry that covers the request, preferring a valid one, or NULL. In the second case
+ * *@nearest receives the floor of @addr in the list for exactly @access, unless that list is empty.
+ * @nearest may be NULL.
  */
 struct mrw_entry *mrw_index_find(const struct mrw_index *index, uintptr_t addr, size_t len,
 				 unsigned int access, struct mrw_entry **nearest);
@@ -96,7 +103,7 @@ static inline void mrw_index_point_finger(struct mrw_index *index, unsigned int 
 		mrw_index_list(index, access)->finger = nearest;
 }
 
-/* The entry must neither contain nor lie in one of its list. 0 or -ENOMEM. */
+/* @entry must not contain another entry of its list, or lie within one. Returns 0 or -ENOMEM. */
 int mrw_index_insert(struct mrw_index *index, struct mrw_entry *entry);
 void mrw_index_remove(struct mrw_index *index, const struct mrw_entry *entry);
 

@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: MIT
+/*
+ * Giving threads their lanes, running the barrier, and scanning the slots. lanes.h describes the
+ * scheme.
+ */
 #include <errno.h>
 #include <linux/membarrier.h>
 #include <pthread.h>
@@ -9,13 +13,16 @@
 #include "cache/barrier.h"
 #include "cache/lanes.h"
 
-/* Busy slots to pass before taking a new one, or giving up. */
+/* How many busy slots a search passes before it adds a slot or gives up. */
 #define SLOT_PROBES 8
 
 __thread size_t mrw_lane_offset;
 uintptr_t mrw_first_lane_thread;
 
-/* Lock-free, so that fork() cannot catch it locked. */
+/*
+ * The lane numbers that threads have. No lock guards this, so a forked child cannot inherit one
+ * locked.
+ */
 static bool number_taken[MRW_MAX_LANES];
 static pthread_key_t exit_key;
 static bool have_exit_key;
@@ -97,7 +104,9 @@ struct mrw_region *mrw_lane_find_slot(struct mrw_lane *lane)
 	return &lane->slots[count];
 }
 
-/* Races with the counting on purpose, as statistics may. */
+/*
+ * This races with the threads that count their hits. It is only for statistics, so that is allowed.
+ */
 __attribute__((no_sanitize("thread"))) uint64_t mrw_lanes_hits(const struct mrw_lanes *lanes)
 {
 	uint64_t hits = load_relaxed(&lanes->other_hits);
@@ -107,7 +116,7 @@ __attribute__((no_sanitize("thread"))) uint64_t mrw_lanes_hits(const struct mrw_
 	return hits;
 }
 
-/* Another thread may be putting what the lane's own has got. */
+/* The loads are atomic, because another thread may be putting a region that this lane holds. */
 static bool is_empty(const struct mrw_lane *lane)
 {
 	for (size_t i = 0; i < lane->nr_slots; i++)
@@ -130,7 +139,7 @@ int mrw_lanes_barrier(struct mrw_lanes *lanes)
 	/* Pairs with the compiler barriers in mrw_hit_in_slot() and mrw_put(). */
 	if (lanes->usable && !membarrier(MEMBARRIER_CMD_PRIVATE_EXPEDITED))
 		return 0;
-	/* New entries will stay out of the slots, and so need no barrier. */
+	/* From now on no slot takes a new entry, so new entries will need no barrier. */
 	store_relaxed(&lanes->usable, false);
 	lanes->barrier_error = mrw_barrier_by_migration();
 	return lanes->barrier_error;
@@ -164,8 +173,9 @@ static void scan_lane(const struct mrw_lane *lane, uint64_t scan, struct mrw_lan
 }
 
 /*
- * Spare later scans the lane of a thread that has exited. Taking its number for a moment keeps a
- * new thread from using the lane meanwhile, and makes the next one join it afresh.
+ * Closes a lane if its thread has exited and it is empty, so that later scans can skip it. Taking
+ * the lane's number for a moment keeps a new thread from using the lane meanwhile. The next thread
+ * with that number joins it afresh.
  */
 static bool close_if_abandoned(struct mrw_lanes *lanes, unsigned int number)
 {

@@ -1,5 +1,9 @@
 /* SPDX-License-Identifier: MIT */
-/* A mutex that knows who has let go of it only for a time, and still needs what it guards. */
+/*
+ * The cache's lock. It is a mutex that also counts the threads which have "paused": they have
+ * unlocked it for a slow call, and will lock it again. The cache must not be destroyed while there
+ * are any.
+ */
 #ifndef MRW_CACHE_LOCK_H
 #define MRW_CACHE_LOCK_H
 

@@ -1,21 +1,23 @@
 // SPDX-License-Identifier: MIT
 /*
- * Always taking the union of overlapping regions would register an array again for every window
- * that slides over it. So a miss earns credit for the bytes it asked for, and a merge spends
- * credit on the bytes it registers beyond them: in any order of access, the bytes cached over
- * time are at most twice those that misses asked for.
+ * Deciding when a miss is merged with its neighbours.
  *
- * Only regions with the same access are joined, and only while they are valid,
- * so no page is opened in a way that nobody asked for.
+ * Always taking the union of overlapping regions would register a whole array again for every
+ * window that slides over it. So a miss earns credit for the bytes that it asked for, and a merge
+ * spends credit on the bytes that it registers beyond them. In any order of access, the bytes
+ * cached over time are then at most twice those that misses asked for.
+ *
+ * Only regions with the same access are merged, and only while they are valid. So no page is
+ * exposed with an access that nobody asked for.
  */
 #include "base/safeguard.h"
 #include "cache/merge.h"
 #include "cache/release.h"
 
 /*
- * Credit pays for registering each byte about once more, and spending it as it
- * comes would leave many small regions, none able to pay for the next. So most
- * merges wait for this many regions, of which none outweighs the rest.
+ * Credit pays for registering each byte about once more. Spending it as soon as it is earned would
+ * leave many small regions, none with enough credit for a further merge. So most merges wait until
+ * they can join this many regions, of which none is larger than all the others together.
  */
 #define MANY_REGIONS 16
 
@@ -31,7 +33,7 @@ enum side {
 	ABOVE
 };
 
-/* The entry beyond @last that overlaps @reach, if it is valid. */
+/* Returns the next entry on @side of the address @last, if it overlaps @reach and is valid. */
 static struct mrw_entry *next_in_chain(const struct mrw_index_list *list, enum side side,
 				       uintptr_t last, struct mrw_range reach)
 {
@@ -79,8 +81,9 @@ static uint64_t extend(const struct rules *rules, struct mrw_merge *merge, enum 
 		if (len - base > credit)
 			continue;
 		/*
-		 * At the end of the chain, merge without waiting for MANY_REGIONS: always in a
-		 * small cache, and else if the credit left would pay for the result once more.
+		 * If no further neighbour overlaps, merge without waiting for MANY_REGIONS. A small
+		 * cache always does so. A large one does if the credit left over would pay for
+		 * registering the result once more.
 		 */
 		worthwhile = !entry && (!rules->thrifty || credit - (len - base) >= len);
 		if (worthwhile || (count >= MANY_REGIONS && largest <= total / 2)) {

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Joining a miss with the regions that overlap it. Call these with the cache locked. */
+/*
+ * Merging a miss with the cached regions that overlap it, into one wider registration. Call these
+ * functions with the cache locked.
+ */
 #ifndef MRW_CACHE_MERGE_H
 #define MRW_CACHE_MERGE_H
 
@@ -20,13 +23,16 @@ struct mrw_merge {
 void mrw_plan_merge(struct mrw_cache *cache, struct mrw_merge *merge,
 		    const struct mrw_request *request);
 
-/* If not, a neighbour's addresses may by now belong to something else. */
+/*
+ * Are the merged neighbours all still cached and valid? If not, their addresses may by now belong
+ * to other memory, which the new registration must not expose.
+ */
 bool mrw_merge_still_valid(const struct mrw_merge *merge);
 
 /*
- * Retire what would break the order of the index: the entries inside @entry, whose credit it
- * inherits, and invalid ones around it. False if a valid one contains it, because another thread
- * was faster.
+ * Prepares for inserting @entry, since no entry of the index may contain another. Retires the
+ * entries inside it, whose merge credit it inherits, and any that contain it and are not valid.
+ * Returns false if a valid entry contains it, which means that another thread was faster.
  */
 bool mrw_make_way(struct mrw_cache *cache, struct mrw_entry *entry, size_t asked_bytes);
 

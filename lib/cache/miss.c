@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* A miss arms a watch, registers and confirms. device/protocol.h says why in that order. */
+/*
+ * The miss: it arms a watch, registers the range, confirms the watch, and caches the entry.
+ * device/protocol.h says why the steps have that order.
+ */
 #include "base/cause.h"
 #include "base/log.h"
 #include "base/safeguard.h"
@@ -14,20 +17,23 @@
 #include "cache/release.h"
 #include "cache/room.h"
 
-/* Registering can itself raise an event, but only the first time. */
+/*
+ * How often a miss registers before it gives up caching. Registering can itself cause a mapping
+ * change, but only the first time.
+ */
 #define ATTEMPTS 3
 
 enum outcome {
 	CACHED,
 	NOT_CACHED, /* and trying again would not help */
-	CHANGED, /* between arming and confirming */
+	CHANGED, /* the range changed between arming and confirming */
 };
 
 struct miss {
 	struct mrw_request *request;
 	struct mrw_merge merge;
 	struct mrw_pending pending; /* in the table until @cached */
-	struct mrw_entry *spare; /* taken while the cache was locked anyway */
+	struct mrw_entry *spare; /* an entry for the first attempt, to save it taking the lock */
 	bool cached;
 };
 
@@ -36,14 +42,18 @@ struct attempt {
 	struct mrw_entry *entry;
 	struct mrw_armed armed;
 	bool merged; /* the range includes the neighbours' */
-	bool optional; /* the get can do without: evict nothing, and give up unless it can cache */
+	/* The get can succeed without it: evict nothing, and register only to cache. */
+	bool optional;
 	bool reserved; /* it is watched, and has room in the budget and in memory */
-	uint64_t footprint; /* what it has added to the process's */
+	uint64_t footprint; /* what it has reserved in the process's footprint */
 };
 
 static void fill_in(struct mrw_entry *entry, struct mrw_range range, unsigned int access)
 {
-	/* A hit that reads any of these then sees the old proof withdrawn. */
+	/*
+	 * These are releases, so that a hit which reads a new value also sees that the entry's old
+	 * proof was withdrawn.
+	 */
 	store_release(&entry->start, range.start);
 	store_release(&entry->end, range.end);
 	store_release(&entry->marked_access, access | MRW_UNREFERENCED | MRW_IN_NO_SLOT);
@@ -72,7 +82,10 @@ static int explain_no_entry(struct mrw_request *request)
 	return -ENOMEM;
 }
 
-/* With the cache locked. What the entry really adds to the footprint replaces its reservation. */
+/*
+ * With the cache locked: inserts the entry, and corrects the process's footprint from what was
+ * reserved to what the entry really adds.
+ */
 static bool insert(struct mrw_cache *cache, struct attempt *attempt, uintptr_t addr)
 {
 	uint64_t expected = cache->table.index.footprint + attempt->footprint;
@@ -85,7 +98,11 @@ static bool insert(struct mrw_cache *cache, struct attempt *attempt, uintptr_t a
 	return true;
 }
 
-/* With the cache locked, so that an event is either seen by confirming, or finds the entry. */
+/*
+ * Confirms the watch and inserts the entry, with the cache locked. Events are handled under the
+ * same lock. So a change either makes the confirmation fail, or its event finds the entry in the
+ * table.
+ */
 static enum outcome try_to_cache(struct mrw_cache *cache, struct miss *miss,
 				 struct attempt *attempt)
 {
@@ -113,7 +130,10 @@ static void count_registration(struct mrw_cache *cache, const struct mrw_entry *
 	cache->stats.registered_bytes += mrw_entry_len(entry);
 }
 
-/* With the cache locked: the entry stays out of the table, and is held if it is @registered. */
+/*
+ * With the cache locked: undoes the attempt's reservations and removes its watch. If the entry was
+ * @registered, the caller holds it as an uncached one. Otherwise it is freed.
+ */
 static void give_up_caching(struct mrw_cache *cache, struct attempt *attempt, bool registered)
 {
 	struct mrw_entry *entry = attempt->entry;
@@ -129,7 +149,10 @@ static void give_up_caching(struct mrw_cache *cache, struct attempt *attempt, bo
 		mrw_entry_free(&cache->pool, entry);
 }
 
-/* At a cap of the module's an idle region gives way, so the cache keeps following the program. */
+/*
+ * Arms the attempt's watch. At one of the module's caps it evicts an idle region and tries again.
+ * Otherwise a cache at the cap would keep its old regions and never cache the buffers now in use.
+ */
 static bool arm(struct mrw_cache *cache, struct attempt *attempt, bool write)
 {
 	int err = mrw_watches_arm(&cache->watches, attempt->entry, write, &attempt->armed);
@@ -151,7 +174,10 @@ static bool reserve(struct mrw_cache *cache, struct attempt *attempt)
 	size_t len = mrw_range_len(range);
 
 	if (cache->mode == MRW_MODE_KERNEL && mrw_has_hugetlb(&attempt->armed.footprint, range)) {
-		/* A limit on bytes that the user chose holds here too, as in free memory. */
+		/*
+		 * A limit on bytes that the user has set overrides the limit for hugetlb pools, as
+		 * it does the one for free memory.
+		 */
 		if (!cache->budget->wanted.bytes && !mrw_hugetlb_has_room(cache, range))
 			return false;
 		mrw_attend(cache);
@@ -185,7 +211,7 @@ static int register_watched(struct mrw_cache *cache, struct miss *miss, struct a
 	bool prepared = prepare(cache, range, miss->request->access);
 	int result = -ENOMEM;
 
-	/* Arming faults pages in, so it comes only for what could be kept. */
+	/* Arming faults the pages in, so skip it for a range that is too large to be cached. */
 	if (mrw_range_len(range) <= load_relaxed(&cache->budget->limit.bytes) &&
 	    arm(cache, attempt, write))
 		attempt->reserved = reserve(cache, attempt);
@@ -217,13 +243,19 @@ static struct mrw_entry *register_merged(struct mrw_cache *cache, struct miss *m
 	result = register_watched(cache, miss, &attempt);
 	if (result == CACHED)
 		return attempt.entry;
-	/* It may cover pages that nobody asked for, so nobody gets its key. */
+	/*
+	 * A merged registration that was not cached may cover pages that nobody asked for. Release
+	 * it without handing out its key.
+	 */
 	if (result > 0)
 		mrw_put(&attempt.entry->counted);
 	return NULL;
 }
 
-/* *@entry is NULL, and receives the last registration that was made. */
+/*
+ * Registers just the request's pages, and tries again if they change meanwhile. *@entry must be
+ * NULL, and receives the last registration that was made.
+ */
 static int register_asked(struct mrw_cache *cache, struct miss *miss, struct mrw_entry **entry)
 {
 	int result = CHANGED;
@@ -237,9 +269,10 @@ static int register_asked(struct mrw_cache *cache, struct miss *miss, struct mrw
 		if (result < 0)
 			return *entry ? 0 : result;
 		/*
-		 * The previous registration had to outlive this attempt. A custom backend may
-		 * use libibverbs in fork-safe mode, which splits the mapping for a range's first
-		 * registration. That raises an event, and would do so again if none were left.
+		 * Release the previous attempt's registration only now. A custom backend may use
+		 * libibverbs in fork-safe mode, which splits the mapping whenever a range goes from
+		 * no registration to one. The split raises an event, so releasing the previous
+		 * registration first would make every attempt fail.
 		 */
 		if (*entry)
 			mrw_put(&(*entry)->counted);
@@ -271,7 +304,9 @@ static struct mrw_entry *hold_existing(struct mrw_cache *cache, const struct mrw
 	return entry;
 }
 
-/* With the cache locked. Releasing dead pins first makes room for new ones. */
+/*
+ * With the cache locked: counts the miss, and retires stale regions to make room for the new one.
+ */
 static void begin_miss(struct mrw_cache *cache, struct mrw_request *request)
 {
 	cache->stats.misses += !request->counted;

@@ -5,10 +5,13 @@
 
 #include "cache/request.h"
 
-/* Revalidate an entry for the request, or register a new one and cache it if that is safe. */
+/*
+ * Revalidates a cached entry that covers the request, or else registers a new one and caches it if
+ * that is safe.
+ */
 int mrw_miss(struct mrw_cache *cache, struct mrw_request *request, struct mrw_region **region);
 
-/* Only the first of those. NULL if no entry serves. */
+/* As mrw_miss(), but never registers. Returns NULL if no cached entry serves. */
 struct mrw_region *mrw_look_up(struct mrw_cache *cache, struct mrw_request *request);
 
 /* Register exactly the request, for this caller alone. */

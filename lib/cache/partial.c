@@ -12,7 +12,9 @@ static size_t pinned_bytes(const struct mrw_cache *cache, const struct mrw_reque
 	return mrw_pinned_bytes(cache, mrw_request_range(request));
 }
 
-/* Cut the request to pin at most @room. False if that leaves it as it was. */
+/*
+ * Shortens the request so that it pins at most @room bytes. Returns false if it was not shortened.
+ */
 static bool shorten(const struct mrw_cache *cache, struct mrw_request *request, uint64_t room)
 {
 	if (room < cache->page_size || room >= pinned_bytes(cache, request))
@@ -53,7 +55,7 @@ static int fit_budget(struct mrw_cache *cache, struct mrw_request *request)
 		over.bytes = mrw_sub_or_zero(pinned_bytes(cache, request), room);
 	} while (over.bytes && mrw_evict(&budget->group, over, MRW_EVICT_FOR_BYTES));
 
-	/* -EAGAIN tells the caller to put something, so it needs something to be held. */
+	/* -EAGAIN tells the caller to put a region, so return it only if some region is held. */
 	if (room < cache->page_size && used)
 		return explain_full_budget(budget, request);
 	shorten(cache, request, room);
@@ -69,9 +71,9 @@ static bool shorten_after_failure(const struct mrw_cache *cache, struct mrw_requ
 	case MRW_CAUSE_MEMLOCK_HARD:
 		mrw_read_memlock(&memlock);
 		/*
-		 * Try the whole limit first, since nothing was evicted for a request beyond it.
-		 * Then what is left of it. If that is nothing, the error for one page tells the
-		 * caller whether a put would help.
+		 * Try a request of the whole limit first, because nothing is evicted for one that
+		 * exceeds it. Next try what is left of the limit. If nothing is left, try one page,
+		 * whose error tells the caller whether a put would help.
 		 */
 		return shorten(cache, request, memlock.soft) ||
 		       shorten(cache, request, mrw_sub_or_zero(memlock.soft, memlock.pinned)) ||
@@ -117,7 +119,10 @@ static int get_prefix(struct mrw_cache *cache, struct mrw_request *request,
 	if (try_hit(cache, request, region))
 		return 0;
 
-	/* Making room could evict the very region that would serve. */
+	/*
+	 * Make room only if no region covers the request, since evicting could take that very
+	 * region.
+	 */
 	if (!is_cached(cache, request)) {
 		err = fit_budget(cache, request);
 		if (err)

@@ -1,29 +1,39 @@
 // SPDX-License-Identifier: MIT
+/* The clock, the window and the duels that choose which entry to evict. policy.h describes them. */
 #include "cache/policy.h"
 
 #define WINDOW_SIZE(entries) (1 + (entries) / 64)
 
-/* Evictions between two duels. With MRW_DUELS, a duel can last for four times the cache. */
+/*
+ * Evictions between the starts of two duels. With MRW_DUELS open at once, a duel can last while the
+ * cache is replaced four times over.
+ */
 #define DUEL_SPACING(entries) (1 + (entries) / 8)
 
-/* A loss outweighs a win, so that even odds leave the clock in charge. */
+/* A resident's loss outweighs a win, so that residents are not protected when the odds are even. */
 #define WIN 1
 #define LOSS 3
 #define PROTECTING_SCORE 3
 #define MAX_SCORE 6
 
-/* While protecting, the clock still chooses one victim in so many, so that nothing stays for ever. */
+/*
+ * While residents are protected, the clock still chooses one victim in this many, so that no entry
+ * stays for ever.
+ */
 #define CLOCK_TURN 32
 
 /* Entries that the scout looks at for each eviction. */
 #define SCOUT_STEPS 16
 
-/* A miss that gives up is only left uncached, and does not pay for a walk of the whole cache. */
+/*
+ * The most held entries that a search passes, unless it is thorough. Giving up only leaves one miss
+ * uncached, which is cheaper than walking the whole cache.
+ */
 #define MAX_HELD_PASSED 1024
 
 struct search {
 	struct mrw_holds *holds; /* NULL to take no notice of holds */
-	uint64_t patience; /* for held entries */
+	uint64_t patience; /* how many more held entries it may pass */
 };
 
 static struct mrw_entry *entry_at(struct cds_list_head *link)
@@ -55,9 +65,11 @@ static void give_second_chance(struct mrw_policy *policy, struct mrw_entry *entr
 }
 
 /*
- * The hand alone learns of a hit up to a lap late, and then ranks that entry above all that came
- * meanwhile. When the working set moves, that evicts the new set to keep the old. The scout goes
- * round faster, and so keeps the order close to that of the last uses.
+ * Moves the scout: a second hand, which runs ahead and moves entries that were hit to the back.
+ *
+ * The clock's own hand learns of a hit up to a lap late, and then ranks that entry above all that
+ * came meanwhile. When the working set moves, that evicts the new set to keep the old. The scout
+ * goes round faster, and so keeps the list close to the order of last use.
  */
 static void advance_scout(struct mrw_policy *policy)
 {
@@ -122,7 +134,10 @@ static void close_duel(struct mrw_policy *policy, struct mrw_duel *duel)
 	policy->open_duels &= ~(1U << (duel - policy->duels));
 }
 
-/* @missed is the contender that is wanted back, or NULL if time is up. */
+/*
+ * Scores a duel and closes it. @missed is the evicted contender that a miss has asked for again, or
+ * NULL if the duel has run out of time.
+ */
 static void judge(struct mrw_policy *policy, struct mrw_duel *duel,
 		  const struct mrw_contender *missed)
 {
@@ -164,7 +179,10 @@ static struct mrw_contender *contender_for(struct mrw_duel *duel, const struct m
 	return duel->resident.entry == entry ? &duel->resident : NULL;
 }
 
-/* Have the entry's duels remember its hits so far, and with @evicted go on without it. */
+/*
+ * Records in the entry's duels whether it has been hit so far. If it is @evicted, the duels keep
+ * only its range.
+ */
 static void note_hits(struct mrw_policy *policy, struct mrw_entry *entry, bool evicted)
 {
 	for (unsigned int i = 0; i < MRW_DUELS && entry->duels; i++) {
@@ -240,7 +258,10 @@ void mrw_policy_add(struct mrw_policy *policy, struct mrw_entry *entry)
 
 void mrw_policy_remove(struct mrw_policy *policy, struct mrw_entry *entry)
 {
-	/* Unless it was evicted, a later miss on its addresses would say nothing about it. */
+	/*
+	 * Cancel the entry's duels. An evicted entry has left them already. For any other, a later
+	 * miss on its addresses would say nothing about the policy.
+	 */
 	for (unsigned int i = 0; entry->duels; i++)
 		if (contender_for(&policy->duels[i], entry))
 			close_duel(policy, &policy->duels[i]);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* What can be done with a held region: ask about it, and put it. */
+/* mrw_put(), and the functions that return a held region's handle and range. */
 #include "base/safeguard.h"
 #include "cache/release.h"
 
@@ -14,8 +14,8 @@ static void note_put_and_unlock(struct mrw_cache *cache, struct mrw_entry *entry
 }
 
 /*
- * mrw_cache_destroy() may run beside a put, and free the cache once nothing is held. So this
- * function and the next take the lock before they let go.
+ * This function and the next take the cache's lock before they end a hold that needs further work.
+ * mrw_cache_destroy() may run at the same time as a put, and frees the cache once nothing is held.
  */
 static MRW_NOINLINE void put_counted(struct mrw_entry *entry)
 {

@@ -14,19 +14,26 @@
 #include "cache/reaper.h"
 
 /*
- * A pause after each round, so that steady churn is reaped in batches. It is short, because a
- * program can fault in several megabytes in a millisecond.
+ * The reaper pauses this long after each round, so that a steady stream of changes is handled in
+ * batches. The pause is short, because a program can fault in several megabytes in a millisecond.
  */
 #define REST_MS 2
-/* Free memory can shrink without any event, and the program may close the descriptors. */
+/*
+ * The reaper wakes this often without an event. Free memory can shrink without one, and the program
+ * may close the descriptors that would wake it.
+ */
 #define LONGEST_SLEEP_MS 1000
-/* After mlockall() a stack counts against RLIMIT_MEMLOCK, and the default one would use it up. */
+/*
+ * An unasked reaper gets a small stack. After mlockall() a stack counts against RLIMIT_MEMLOCK, and
+ * one of the default size would use that up.
+ */
 #define UNASKED_STACK_BYTES (256 << 10)
 #define FORK_WAIT_SECONDS 2
 
 /*
- * Held by an unasked reaper while it works, and across fork(). A program that believes it has
- * one thread may go on using libibverbs in a child, which must not inherit a lock that is held.
+ * An unasked reaper holds this while it works, and fork() takes it too. A program that believes it
+ * has one thread may go on using libibverbs in a child, so the child must not inherit a libibverbs
+ * lock that the reaper held.
  */
 static pthread_mutex_t work_lock = PTHREAD_MUTEX_INITIALIZER;
 static __thread bool locked_for_fork;
@@ -62,7 +69,10 @@ static void add_fork_handlers(void)
 static void work_unasked(struct mrw_reaper *reaper)
 {
 	pthread_mutex_lock(&work_lock);
-	/* The cache's lock publishes this to whoever finds that the reaper has taken some work. */
+	/*
+	 * A relaxed store will do. The reaper takes its work under the cache's lock, so any thread
+	 * that later finds the work gone also sees this.
+	 */
 	store_relaxed(&reaper->working, true);
 	reaper->work(reaper->arg);
 	store_release(&reaper->working, false);
@@ -141,7 +151,10 @@ static int create_thread(struct mrw_reaper *reaper, size_t stack_bytes)
 	return err;
 }
 
-/* glibc takes a thread's variables out of its stack, and a program can have megabytes of them. */
+/*
+ * Adds up the thread-local data of the loaded objects. glibc takes that out of a thread's stack,
+ * and a program can have megabytes of it.
+ */
 static int add_thread_variables(struct dl_phdr_info *object, size_t size, void *bytes)
 {
 	(void)size;
@@ -185,7 +198,10 @@ void mrw_reaper_stop(struct mrw_reaper *reaper)
 		return;
 	cancel = mrw_defer_cancel();
 	store_release(&reaper->stopping, true);
-	/* Without its reading end, a write would raise SIGPIPE. */
+	/*
+	 * The program may have closed either end of the pipe. Without the reading end, a write
+	 * would raise SIGPIPE.
+	 */
 	if (is_ours(reaper, 0) && is_ours(reaper, 1))
 		while (write(reaper->wake[1], "", 1) < 0 && errno == EINTR)
 			;

@@ -1,5 +1,7 @@
 /* SPDX-License-Identifier: MIT */
-/* The thread that releases pins while the program makes no call of ours. */
+/*
+ * The reaper: a thread that deregisters stale regions while the program makes no call to the cache.
+ */
 #ifndef MRW_CACHE_REAPER_H
 #define MRW_CACHE_REAPER_H
 
@@ -9,15 +11,18 @@
 
 #include "base/compiler.h"
 
-/* The owner fills in @work and @arg, and keeps starts and stops from running at once. */
+/*
+ * The owner fills in @work and @arg, and must not start or stop the reaper from two threads at
+ * once.
+ */
 struct mrw_reaper {
 	int fd;
 	void (*work)(void *arg);
 	void *arg;
 	pthread_t thread;
-	int wake[2]; /* a pipe */
+	int wake[2]; /* a pipe that wakes the thread when it is to stop */
 	ino_t wake_inode;
-	bool unasked; /* the program knows nothing of the thread, and must not notice it */
+	bool unasked; /* the program did not ask for the thread, and must not notice it */
 	bool running;
 	bool working;
 	bool stopping;
@@ -28,11 +33,12 @@ static inline bool mrw_reaper_runs(const struct mrw_reaper *reaper)
 	return load_relaxed(&reaper->running);
 }
 
-/* Call @work whenever @fd is readable, and at least once a second. */
+/* Starts a thread that calls @work whenever @fd is readable, and at least once a second. */
 int mrw_reaper_start(struct mrw_reaper *reaper, int fd, bool unasked);
 /*
- * Wait until an unasked reaper has finished what it has begun. A call that promises to have
- * released something needs this, since the reaper may have got there first. Hold no lock.
+ * Waits until an unasked reaper has finished its current round. A call that promises to have
+ * deregistered something needs this, because the reaper may have taken those entries and still be
+ * deregistering them. Hold no lock.
  */
 void mrw_reaper_wait(struct mrw_reaper *reaper);
 /* Does nothing unless it was started. */

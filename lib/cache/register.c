@@ -1,4 +1,7 @@
 // SPDX-License-Identifier: MIT
+/*
+ * Registering through the backend, evicting when it runs out of room, and explaining its failures.
+ */
 #include <sys/mman.h>
 #include <time.h>
 
@@ -8,11 +11,17 @@
 #include "cache/register.h"
 #include "diagnosis/mappings.h"
 
-/* Each round evicts twice as much, so this many empty any cache. */
+/* Each round evicts twice as much as the last, so this many rounds empty any cache. */
 #define MAX_ROUNDS 40
-/* A refusal without a cause may be a shortage that has just passed, or one that only size shows. */
+/*
+ * Rounds to try for a failure whose cause is unknown. It may be a shortage that has just passed, or
+ * one that only a request of this size meets.
+ */
 #define UNEXPLAINED_ROUNDS 3
-/* The wait for another thread's dereg is bounded, since it may need a lock of our caller's. */
+/*
+ * The wait for another thread's dereg is bounded, because that thread may need a lock which our
+ * caller holds.
+ */
 #define MAX_NAPS 100
 #define NAP_NS 1000000
 
@@ -21,7 +30,10 @@ static bool is_exhaustion(int err)
 	return err == -ENOMEM || err == -ENOSPC || err == -EAGAIN;
 }
 
-/* The memlock check and fork-safe mode both say ENOMEM before they find a hole. */
+/*
+ * Is part of the entry's range unmapped? ENOMEM does not rule that out: the kernel checks
+ * RLIMIT_MEMLOCK first, and fork-safe mode gives ENOMEM for a hole.
+ */
 static bool has_hole(const struct mrw_cache *cache, const struct mrw_entry *entry)
 {
 	struct mrw_range pages = mrw_round_out(mrw_entry_range(entry), cache->page_size);
@@ -54,7 +66,10 @@ static void find_cause(struct mrw_cache *cache, struct mrw_request *request, int
 	void *addr = (void *)request->addr;
 	bool write = request->access & backend->write_access;
 
-	/* A caller may try its buffers to see which can be pinned, so a bad one should be cheap. */
+	/*
+	 * Ask the module about the mappings, which is faster than reading /proc. A program may try
+	 * its buffers to see which can be pinned, so this failure should be cheap.
+	 */
 	if (err == -EFAULT && cache->mode == MRW_MODE_KERNEL &&
 	    (cache->builtin.prepare || !backend->explain) &&
 	    mrw_explain_mappings(cause, &cache->watches.device, request->addr, request->len, write,
@@ -67,8 +82,9 @@ static void find_cause(struct mrw_cache *cache, struct mrw_request *request, int
 }
 
 /*
- * A custom backend promises one of three errnos for a shortage. Drivers give it any, so for verbs
- * the cause decides. Returns the errno that the backend would have given, or 0.
+ * Finds out whether a verbs failure was a shortage. A custom backend promises one of three errnos
+ * for a shortage, but RDMA drivers may give any, so here the cause decides. Returns the errno that
+ * a custom backend would have given, or 0.
  */
 static int shortage_behind(const struct mrw_cache *cache, const struct mrw_cause *cause, int round)
 {
@@ -100,7 +116,10 @@ static int explain(struct mrw_cache *cache, struct mrw_request *request, int err
 	return cause->flags & MRW_CAUSE_RETRY ? -EAGAIN : -ENOMEM;
 }
 
-/* From its own budget first, and then from the commoners. */
+/*
+ * Evicts from the cache's own budget, or else from the commoners. The amount doubles with each
+ * @round.
+ */
 static bool evict_for(struct mrw_cache *cache, uint64_t bytes, int err, int round)
 {
 	struct mrw_amount amount = { 0, 1ULL << round };
@@ -149,7 +168,10 @@ int mrw_register(struct mrw_cache *cache, struct mrw_entry *entry, struct mrw_re
 			return explain(cache, request, err);
 		if (evict_for(cache, bytes, shortage, round))
 			continue;
-		/* Explain first: a release while that runs makes the cause wrong, and earns a retry. */
+		/*
+		 * Explain before looking at other threads. If one deregisters something during the
+		 * explanation, the cause may be wrong, and the check below then makes us try again.
+		 */
 		err = explain(cache, request, err);
 		if (!others_made_room(cache->group, releases))
 			return err;

@@ -5,10 +5,13 @@
 
 #include "cache/request.h"
 
-/* Once. Returns the backend's error. */
+/* Calls the backend once, and returns its error. */
 int mrw_try_register(struct mrw_cache *cache, struct mrw_entry *entry);
 
-/* Evicts while the backend is short of something. Returns a get's error, with its cause. */
+/*
+ * Calls the backend, and evicts and retries for as long as it is short of room. Returns the error
+ * that the get should return, and fills in the request's cause.
+ */
 int mrw_register(struct mrw_cache *cache, struct mrw_entry *entry, struct mrw_request *request);
 
 #endif /* MRW_CACHE_REGISTER_H */

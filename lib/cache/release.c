@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Retiring entries, and calling the dereg hook and the backend for those that nobody holds. */
 #include "base/cause.h"
 #include "base/log.h"
 #include "base/uncancellable.h"
@@ -22,7 +23,7 @@ void mrw_retire_all(struct mrw_cache *cache)
 		mrw_retire(cache, entry);
 }
 
-/* Unlocked. */
+/* Call this with the cache unlocked. */
 static void deregister(struct mrw_cache *cache, struct mrw_entry *entry, struct mrw_dereg_hook hook)
 {
 	struct mrw_budget *budget = cache->budget;
@@ -52,7 +53,9 @@ static void forget(struct mrw_cache *cache, struct mrw_entry *entry)
 	}
 }
 
-/* Returns the bytes. */
+/*
+ * Deregisters the retired entries that nobody holds, and returns their bytes. Unlocks for a time.
+ */
 static uint64_t release_unheld(struct mrw_cache *cache)
 {
 	struct mrw_dereg_hook hook = cache->hook;
@@ -89,7 +92,10 @@ static int sort_retired(struct mrw_cache *cache)
 
 	if (likely(cache->lanes.usable == had_lanes) || err)
 		return err;
-	/* Barriers have become slow. Let one more serve all the entries that would need one. */
+	/*
+	 * membarrier(2) has just started to fail, and its substitute is slow. Retire every entry
+	 * that would need a barrier, so that one more barrier serves them all.
+	 */
 	mrw_table_for_each(entry, next, &cache->table)
 		if (!mrw_entry_has_mark(entry, MRW_IN_NO_SLOT))
 			mrw_retire(cache, entry);

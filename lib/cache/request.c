@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Checking the arguments of a get, and recording its failure. */
 #include "cache/request.h"
 
 int mrw_request_check(const struct mrw_request *request, const struct mrw_cache *cache)

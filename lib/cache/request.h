@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* One call of a get, once the fastest hit has failed. */
+/* A request: the arguments and the state of one get, once its fast path has failed. */
 #ifndef MRW_CACHE_REQUEST_H
 #define MRW_CACHE_REQUEST_H
 
@@ -10,10 +10,10 @@ struct mrw_request {
 	uintptr_t addr;
 	size_t len;
 	unsigned int access;
-	bool counted; /* as a miss */
-	uint64_t absent_from; /* a version of the index that has nothing for it */
-	struct mrw_entry *nearest; /* in that version; see mrw_index_find() */
-	struct mrw_cause cause; /* of the last error; not yet recorded for the caller */
+	bool counted; /* it has been counted as a miss */
+	uint64_t absent_from; /* a version of the index in which no entry covers it */
+	struct mrw_entry *nearest; /* the floor of @addr in that version; see mrw_index_find() */
+	struct mrw_cause cause; /* why it last failed; not yet recorded for mrw_last_cause() */
 };
 
 /* Refuse an inherited cache or a bad range, and record the cause. */

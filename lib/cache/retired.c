@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Sorting retired entries into those that are still held and those that can be deregistered. */
 #include "cache/retired.h"
 
 void mrw_retired_init(struct mrw_retired *retired)
@@ -37,7 +38,7 @@ int mrw_retired_sort(struct mrw_retired *retired, struct mrw_lanes *lanes)
 	struct mrw_entry *entry, *next;
 	int err = retired->barrier_due ? mrw_lanes_barrier(lanes) : 0;
 
-	/* After a failure it stays due, for the entries that it strands on @held. */
+	/* If the barrier failed, it stays due. The entries that needed it wait on @held. */
 	retired->barrier_due = err;
 	cds_list_for_each_entry_safe(entry, next, &retired->unsorted, link) {
 		if ((err && !mrw_entry_has_mark(entry, MRW_IN_NO_SLOT)) ||

@@ -1,10 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The registrations that are not cached, on their way to the backend's dereg.
+ * The lists of registrations that are not cached, and are waiting to be deregistered.
  *
- * An entry that leaves the table starts on @unsorted. Sorting moves it to @held or @unheld, and
- * each put moves it from @held back to @unsorted. One that was never cached starts on @held.
- * All of this is under the cache's lock.
+ * An entry that leaves the table starts on @unsorted. Sorting finds out whether anybody holds it,
+ * and moves it to @held or @unheld. Each put moves it from @held back to @unsorted, to be checked
+ * again. An entry that was never cached starts on @held. All of this is under the cache's lock.
  */
 #ifndef MRW_CACHE_RETIRED_H
 #define MRW_CACHE_RETIRED_H
@@ -15,8 +15,9 @@ struct mrw_retired {
 	struct cds_list_head unsorted;
 	struct cds_list_head held;
 	struct cds_list_head unheld;
-	struct cds_list_head refused; /* by dereg, until the next try */
-	bool barrier_due; /* a slot may hold one of @unsorted, unseen by a scan */
+	struct cds_list_head refused; /* dereg gave -EBUSY, and will be tried again */
+	/* A slot may hold an entry of @unsorted, so a barrier must precede the scan. */
+	bool barrier_due;
 };
 
 void mrw_retired_init(struct mrw_retired *retired);

@@ -6,7 +6,9 @@
 #include "cache/evict.h"
 #include "cache/room.h"
 
-/* A larger footprint is worth a reaper however much is free now, because the job may grow. */
+/*
+ * A footprint above this starts a reaper however much memory is free now, because the job may grow.
+ */
 #define WORTH_A_REAPER (16UL << 20)
 
 /* Evict for whichever limit of the budget is exceeded. False if that cannot be done. */
@@ -47,7 +49,7 @@ struct addition {
 	uint64_t footprint;
 };
 
-/* What the footprint of the whole process may be, and that of this cache. */
+/* Bytes of footprint: @all for the whole process, and @own for this cache. */
 struct limits {
 	uint64_t all;
 	uint64_t own;
@@ -64,9 +66,9 @@ static struct limits current_limits(const struct mrw_cache *cache)
 }
 
 /*
- * The footprint beyond each limit, as far as it is this cache's to answer for. If the user chose
- * the limit on bytes, the bytes that it counts are allowed in any case, and only the rest of their
- * huge pages has to fit.
+ * Returns by how much the footprint exceeds each limit, but never more than this cache's own
+ * footprint. If the user has set a limit on bytes, the regions' own bytes are always allowed. Only
+ * the rest of their huge pages then counts here.
  */
 static struct limits excess(struct mrw_cache *cache, struct limits limits, struct addition addition)
 {
@@ -105,7 +107,9 @@ static bool fit_memory(struct mrw_cache *cache, struct limits limits, struct add
 	}
 }
 
-/* If not, evicting for it would empty the cache in vain. */
+/*
+ * Would the addition fit in an empty cache? If not, evicting for it would empty the cache in vain.
+ */
 static bool fits_alone(const struct mrw_cache *cache, uint64_t limit, struct addition addition)
 {
 	return addition.footprint <= limit + (cache->budget->wanted.bytes ? addition.bytes : 0);
@@ -132,7 +136,10 @@ bool mrw_reserve_memory(struct mrw_cache *cache, const struct mrw_entry *entry, 
 	if (fit_memory(cache, limits, addition, false))
 		return true;
 
-	/* Its neighbours may hold its huge pages already. */
+	/*
+	 * It does not fit at its full cost. Find what it really adds, since its neighbours may hold
+	 * its huge pages already.
+	 */
 	mrw_lock(&cache->lock);
 	addition.footprint = mrw_index_growth(&cache->table.index, entry);
 	mrw_unlock(&cache->lock);
@@ -144,7 +151,7 @@ bool mrw_reserve_memory(struct mrw_cache *cache, const struct mrw_entry *entry, 
 
 	sub_relaxed(&headroom->footprint, addition.footprint);
 	*reserved = 0;
-	/* The limit may have dropped below what is cached. */
+	/* Evict even so, if the limit has dropped below what is cached already. */
 	fit_memory(cache, limits, (struct addition){ 0, 0 }, may_evict);
 	mrw_log(MRW_LOG_INFO,
 		"not caching a region that holds %s: the job's free memory allows %s in all%s",

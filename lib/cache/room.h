@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Keeping within the limits. Call these with no cache locked. */
+/* Reserving room for a new region within the cache's limits. Call these with no cache locked. */
 #ifndef MRW_CACHE_ROOM_H
 #define MRW_CACHE_ROOM_H
 
@@ -9,8 +9,8 @@
 bool mrw_reserve(struct mrw_cache *cache, uint64_t bytes, bool may_evict);
 
 /*
- * Likewise for the memory that @entry would hold. On success *@reserved has been added to the
- * process's footprint, and is the caller's to take off again.
+ * As mrw_reserve(), for the footprint of @entry. On success *@reserved has been added to the
+ * process's footprint, and the caller must subtract it again.
  */
 bool mrw_reserve_memory(struct mrw_cache *cache, const struct mrw_entry *entry, bool may_evict,
 			uint64_t *reserved);

@@ -1,21 +1,22 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * A cache is a set of parts. Each has a header of its own, and knows nothing of the whole.
+ * struct mrw_cache, which ties the parts of a cache together. Each part has a header of its own,
+ * and does not know this struct.
  *
- * The files that work on the whole call only downwards in this list:
+ * The files below work on the whole cache. Each calls only the files that are listed after it:
  *
- *	cache.c			make, ask about and destroy
+ *	cache.c			creating, querying and destroying a cache
  *	forks.c			releasing idle regions before a fork
- *	get.c, partial.c	the gets
- *	miss.c			all that a get does under the lock
- *	hit.c			all that it can do without
- *	merge.c, register.c	what to register, and the call of the backend
+ *	get.c, partial.c	the get functions
+ *	miss.c			the part of a get that takes the lock
+ *	hit.c			the part of a get that does not
+ *	merge.c, register.c	choosing the range to register, and calling the backend
  *	room.c, hugetlb.c	keeping within the limits
  *	attend.c		starting a reaper when one is needed
- *	evict.c			releasing idle regions
- *	changes.c		events and invalidations
+ *	evict.c			evicting idle regions
+ *	changes.c		handling events and invalidations
  *	put.c			ending a hold
- *	release.c		from the table to the backend's dereg
+ *	release.c		retiring and deregistering entries
  */
 #ifndef MRW_CACHE_STATE_H
 #define MRW_CACHE_STATE_H
@@ -38,9 +39,9 @@ struct mrw_dereg_hook {
 };
 
 /*
- * One lock guards every change, and is taken after a group's. It is never held across
- * arming, revalidating, a callback or the log, and the kernel never waits for it. So the
- * application may free memory at any time, under locks of its own.
+ * @lock guards every change to the cache, and is taken after a group's lock. It is never held
+ * across arming, revalidating, a callback or the log, and the kernel never waits for it. So the
+ * program may free memory at any time, even under locks of its own, without a deadlock.
  *
  * The whole struct reads as zero in a forked child.
  */
@@ -56,7 +57,8 @@ struct mrw_cache {
 	struct mrw_builtin builtin; /* all NULL for a custom backend */
 	struct mrw_budget *budget;
 	struct mrw_commons *commons;
-	struct mrw_group *group; /* the commoners if it is one, and else its budget's */
+	/* The commoners if it is one of them, and else its budget's group. */
+	struct mrw_group *group;
 
 	struct mrw_table table;
 	struct mrw_lock lock;
@@ -64,13 +66,13 @@ struct mrw_cache {
 	struct mrw_retired retired;
 	struct mrw_watches watches;
 	struct mrw_cache_stats stats; /* without the hits that @lanes has counted */
-	bool polled; /* somebody sleeps until the ring has events; also read unlocked */
+	bool polled; /* mrw_cache_fd() has been called; also read without the lock */
 	struct mrw_dereg_hook hook;
 	struct {
 		uint64_t gets;
 		uint64_t evictions;
 		bool warned;
-	} review; /* as of the last look at what eviction costs */
+	} review; /* the counts when evict.c last estimated the cost of eviction */
 
 	/* Taken before @lock. Held to start or stop an unasked reaper, and to change @hook. */
 	pthread_mutex_t attend_lock;
@@ -78,8 +80,8 @@ struct mrw_cache {
 	struct mrw_reaper reaper;
 	struct mrw_budget_member member;
 	struct mrw_membership commoner;
-	struct mrw_membership at_fork; /* its cache is NULL until it has joined */
-	struct mrw_budget own_budget; /* unless it shares one */
+	struct mrw_membership at_fork; /* for forks.c; its cache is NULL until it has joined */
+	struct mrw_budget own_budget; /* unused if the cache shares a budget */
 	struct mrw_cause mode_reason;
 	struct mrw_lanes lanes;
 };

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Queueing suspect entries, and taking them a block at a time. */
 #include "cache/suspects.h"
 
 void mrw_suspects_add(struct mrw_suspects *suspects, struct mrw_entry *entry)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The entries whose event has not been looked into. Each is a bit in its block, and the blocks
- * with any take turns. All of it is under the cache's lock.
+ * The entries whose watches are suspect and have yet to be revalidated. Each is marked by a bit in
+ * its block, and the blocks that have any form a queue. All of it is under the cache's lock.
  */
 #ifndef MRW_CACHE_SUSPECTS_H
 #define MRW_CACHE_SUSPECTS_H
@@ -9,15 +9,15 @@
 #include "cache/entry.h"
 
 struct mrw_suspects {
-	struct mrw_block *first; /* in the queue */
+	struct mrw_block *first; /* the queue of blocks */
 	struct mrw_block *last;
-	struct mrw_block *current; /* whose turn it is */
-	uint64_t due; /* its suspects when the turn began, less those taken */
+	struct mrw_block *current; /* the block whose suspects are being taken */
+	uint64_t due; /* its suspects when it left the queue, less those taken since */
 };
 
 void mrw_suspects_add(struct mrw_suspects *suspects, struct mrw_entry *entry);
 
-/* Removes one, or returns NULL. */
+/* Removes a suspect entry and returns it, or returns NULL if there is none. */
 struct mrw_entry *mrw_suspects_take(struct mrw_suspects *suspects);
 
 static inline void mrw_suspects_remove(struct mrw_entry *entry)
@@ -28,7 +28,7 @@ static inline void mrw_suspects_remove(struct mrw_entry *entry)
 		block->suspects &= ~mrw_entry_bit(entry);
 }
 
-/* It may say so after the last one was removed. */
+/* Are any suspects waiting? This may still say yes after the last one was removed. */
 static inline bool mrw_suspects_wait(const struct mrw_suspects *suspects)
 {
 	return suspects->first || suspects->due;

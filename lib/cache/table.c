@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Inserting an entry into all of the table's structures, and removing it from them. */
 #include "cache/table.h"
 
 int mrw_table_init(struct mrw_table *table, size_t page_size, unsigned int permission_access)

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The cached entries, in each of the orders in which they are needed, and the misses that are
- * about to add one. Hits read @hints and @index. All else is under the cache's lock.
+ * The table: every structure that lists the cached entries, and the misses that are about to add
+ * one. Hits read @hints and @index without a lock. All else is under the cache's lock.
  */
 #ifndef MRW_CACHE_TABLE_H
 #define MRW_CACHE_TABLE_H
@@ -15,7 +15,7 @@
 struct mrw_pending {
 	struct cds_list_head link;
 	struct mrw_range range;
-	bool cancelled; /* the caller has invalidated a part of them since */
+	bool cancelled; /* an invalidation or a flush has covered some of them since */
 };
 
 struct mrw_table {
@@ -33,11 +33,17 @@ struct mrw_table {
 int mrw_table_init(struct mrw_table *table, size_t page_size, unsigned int permission_access);
 void mrw_table_destroy(struct mrw_table *table);
 
-/* Let hits find @entry, first of all at @addr. Its miss holds it once. 0 or -ENOMEM. */
+/*
+ * Makes @entry visible to hits, with a hint at @addr. The entry starts with one reference, for the
+ * miss that made it. Returns 0 or -ENOMEM.
+ */
 int mrw_table_insert(struct mrw_table *table, struct mrw_entry *entry, struct mrw_proof proof,
 		     uintptr_t addr);
 
-/* No get that starts later can hold it. True if a slot may, which takes a barrier to know. */
+/*
+ * Takes @entry out of the table, so that no later get can hold it. Returns true if a slot may still
+ * hold it, which only a barrier and a scan can tell.
+ */
 bool mrw_table_remove(struct mrw_table *table, struct mrw_entry *entry);
 
 /* Keep the misses that overlap these addresses from being cached. */

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* The cache's use of watches, in kernel mode and in manual mode. */
 #include <errno.h>
 #include <string.h>
 
@@ -23,7 +24,10 @@ int mrw_watches_arm(struct mrw_watches *watches, struct mrw_entry *entry, bool w
 		return 0;
 	err = arm_entry(watches, entry, write, armed);
 	if (mrw_device_cap_text(err)) {
-		/* Ended watches count against the module's caps until their batch is sent. */
+		/*
+		 * Watches in the batch still count against the module's caps, so remove them and
+		 * try again.
+		 */
 		mrw_lock(watches->lock);
 		mrw_watches_flush(watches);
 		mrw_unlock(watches->lock);

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Where a cache's proofs come from: the module's watches in kernel mode, and in manual mode a
- * word in the entry itself, which nothing changes.
+ * Arming, confirming and removing the watches of a cache's entries. In kernel mode they are the
+ * module's watches. In manual mode an entry's proof points at a word in the entry itself, which no
+ * mapping change affects.
  */
 #ifndef MRW_CACHE_WATCHES_H
 #define MRW_CACHE_WATCHES_H
@@ -9,7 +10,7 @@
 #include "cache/entry.h"
 #include "cache/lock.h"
 
-/* Watches are ended this many at a time, to save system calls. */
+/* Watches are removed in batches of this many, to save system calls. */
 #define MRW_UNWATCH_BATCH 32
 
 struct mrw_watches {
@@ -25,15 +26,21 @@ static inline bool mrw_watches_use_module(const struct mrw_watches *watches)
 	return watches->device.ring;
 }
 
-/* Unlocked, before @entry is registered. Returns 0, or why it cannot be watched. */
+/* Call it with the cache unlocked, before @entry is registered. Returns 0 or -errno. */
 int mrw_watches_arm(struct mrw_watches *watches, struct mrw_entry *entry, bool write,
 		    struct mrw_armed *armed);
 
-/* Locked, after it is registered. If this is true, @armed has a proof for the entry. */
+/*
+ * Call it with the cache locked, after @entry is registered. If it returns true, @armed has a proof
+ * for the entry.
+ */
 bool mrw_watches_confirm(struct mrw_watches *watches, struct mrw_entry *entry,
 			 struct mrw_armed *armed);
 
-/* Locked, and both may unlock for a time. End the entry's watch, if it has one, soon; or all now. */
+/*
+ * The first adds the entry's watch, if it has one, to the batch that is to be removed. The second
+ * removes that batch now. Call both with the cache locked. They may unlock it for a time.
+ */
 void mrw_watches_end(struct mrw_watches *watches, struct mrw_entry *entry);
 void mrw_watches_flush(struct mrw_watches *watches);
 
