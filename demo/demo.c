@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
- * Sends the same messages by RDMA in three ways, and counts the registrations that each needs
- * and the messages that arrive wrong. Exits 0 if mrwatch is both right and cached.
+ * Sends the same messages by RDMA in three ways, and counts the registrations that each needs and
+ * the messages that arrive wrong. Exits 0 if mrwatch has hits and delivers every message intact.
  */
 #include <err.h>
 #include <errno.h>

@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: MIT
+# Builds the two programs that ./run demo runs.
 
 $(O)/demo/demo: $(call objects,demo/demo.c tools/common/loopback.c) $(SHARED_LIBRARIES)
 	$(call link,$(BUILD_RPATH) $(VERBS_LIBS))
 
-# Unoptimised, so that a report names every function.
+# Unoptimised, so that the audit's backtraces name every function.
 $(O)/demo/homemade_cache: demo/homemade_cache.c tools/common/loopback.c
 	$(call link,$(MRW_CPPFLAGS) $(CPPFLAGS) $(MRW_CFLAGS) -O0 -g $^ $(VERBS_LIBS))
 

@@ -168,7 +168,8 @@ int main(int argc, char **argv)
 			offset += fwrite(buffer, 1, got, stdout);
 		} while (got && !ferror(stdout));
 		close(fd);
-		madvise(buffer, BUFFER_BYTES, MADV_DONTNEED); /* and the cache is told nothing */
+		/* The pages go; the cache is not told. */
+		madvise(buffer, BUFFER_BYTES, MADV_DONTNEED);
 	}
 	if (fflush(stdout) || ferror(stdout))
 		errx(1, "cannot write the output");

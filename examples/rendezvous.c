@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
- * Use the cache as middleware does: skip a copy where that is free, withdraw the keys that
- * peers remember, and make room for a registration of its own.
+ * Use the cache as middleware does. Send without a copy if the buffer is already registered,
+ * withdraw the keys that peers remember, and make room for a registration that bypasses the cache.
  *
  *   cc rendezvous.c $(pkg-config --cflags --libs mrwatch-verbs)
  */
@@ -22,7 +22,10 @@ static void fail(const char *what)
 	exit(1);
 }
 
-/* The key still works. Tell the peers that have it, and wait for their answers. */
+/*
+ * The dereg hook. The key works until this returns, so tell the peers that have it, and wait for
+ * their answers.
+ */
 static void withdraw(void *handle, void *addr, size_t len, void *peers)
 {
 	const struct ibv_mr *mr = handle;
@@ -37,7 +40,7 @@ static void send_without_copy(struct mrw_region *region, const struct ibv_mr *mr
 	mrw_put(region);
 }
 
-/* Copying is cheaper than registering. */
+/* Copying a small message is cheaper than registering it, so use a key only if one is cached. */
 static void send_small(struct mrw_cache *cache, void *buffer)
 {
 	struct mrw_region *region;

@@ -68,8 +68,8 @@ static int check_descriptor(const struct mrw_device *device)
 }
 
 /*
- * After mlockall(MCL_FUTURE) no mapping may exceed what is left of RLIMIT_MEMLOCK, although ours
- * are never charged to it. So map as much at a time as is allowed.
+ * Maps an area in pieces. After mlockall(MCL_FUTURE), mmap() refuses a length above what is left of
+ * RLIMIT_MEMLOCK, although the module's mappings are never charged to that limit.
  */
 static void *map_in_pieces(int fd, const struct mrwatch_area *area, int prot)
 {
@@ -210,7 +210,10 @@ static int verify(struct mrw_device *device)
 	return err ? mrw_device_lose(device, err) : 0;
 }
 
-/* Errors that the module gives in the ordinary course of things, and hardly any other file. */
+/*
+ * Is @err an error that the module gives in normal use, and that hardly any other file would give?
+ * After any other error, we check that the descriptor is still ours.
+ */
 static bool is_routine(int err)
 {
 	return err == -ESTALE || err == -EAGAIN || err == -EFAULT || err == -EMEDIUMTYPE ||

@@ -11,18 +11,21 @@
 
 struct mrw_device {
 	const struct mrwatch_ring *ring; /* NULL unless open */
-	uint64_t drained; /* ring->changes, as far as delivered */
+	uint64_t drained; /* the value of ring->changes that the last drain reached */
 	const uint64_t *words;
 	struct mrwatch_consumer *consumer;
 	struct mrwatch_setup setup;
 	uint64_t features;
-	uint64_t context; /* its number, or 0 with an older module */
-	uint64_t newest_token; /* kept only with such a module */
+	uint64_t context; /* the context's number, or 0 if the module lacks IDENTIFY */
+	uint64_t newest_token; /* kept only if the module lacks FOOTPRINT; see check_token() */
 	int fd;
 	bool lost; /* the program has closed @fd, whose number may now be another file's */
 };
 
-/* What drain calls. The words, not the events, say what happened. */
+/*
+ * The callbacks of mrw_device_drain(): one for each event, and one after the ring has overflowed.
+ * An event only says which watch to look at. The watch's word says what state it is in.
+ */
 struct mrw_drain_ops {
 	void (*look_at)(void *arg, uint64_t id, uint64_t cookie);
 	void (*look_at_all)(void *arg);
@@ -34,7 +37,7 @@ int mrw_device_open(struct mrw_device *device, const char *path, uint32_t ring_e
 void mrw_device_close(struct mrw_device *device);
 
 /*
- * Stop using the descriptor, and warn. The mappings keep the context alive, so its words and its
+ * Stops using the descriptor, and warns. The mappings keep the context alive, so its words and its
  * ring stay right. Returns -EBADF.
  */
 int mrw_device_lose(struct mrw_device *device, int err);
@@ -45,7 +48,10 @@ static inline int mrw_device_fd(const struct mrw_device *device)
 	return load_relaxed(&device->lost) ? -EBADF : device->fd;
 }
 
-/* If @err is how the module refuses a watch at one of its caps, a sentence on that; else NULL. */
+/*
+ * If @err means that the module refused a watch at one of its caps, returns a sentence that
+ * explains it. Otherwise returns NULL.
+ */
 const char *mrw_device_cap_text(int err);
 
 /* An ioctl: 0 or -errno. It may log, so hold no lock. */

@@ -1,12 +1,16 @@
 // SPDX-License-Identifier: MIT
+/* The ioctls that arm and revalidate a watch, and the check of the tokens that they return. */
 #include <errno.h>
 
 #include "device/protocol.h"
 
 /*
- * A file that has taken our descriptor's number may accept the request, and answer nothing. If
- * it is another context, a module without footprints does not notice. Its token could then
- * equal one of our words, unless it is above @floor.
+ * Checks that @token came from our own context. The program may have closed our descriptor, and the
+ * file that now has its number may accept the ioctl without writing a token.
+ *
+ * That file may also be another context. A module with FOOTPRINT then refuses the request, but an
+ * older one answers it, with a token that could equal one of our words. So for an older module we
+ * keep the newest token, and accept only a token above that @floor.
  */
 static int check_token(struct mrw_device *device, uint64_t token, uint64_t floor)
 {

@@ -1,12 +1,15 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * User space's half of the protocol, for the monitor and the cache alike.
+ * User space's half of the protocol, which the monitor and the cache both use.
  *
- * Arming records the pages under a range, and gives a token. The caller registers the range,
- * and confirms that the watch's word still holds that token. Only that proves that the
- * registration has the recorded pages. Comparing frames cannot: until the registration pins
- * them, a frame can be freed and come back. So a watch that turns suspect between arming and
- * confirming is thrown away, and only a confirmed one may be revalidated.
+ * Arming a watch records the frames under a range, and gives a token. The caller then registers the
+ * range, and confirms that the watch's word still holds that token. Only this confirmation proves
+ * that the registration has the recorded frames.
+ *
+ * Comparing frames later could not prove it. Until the registration pins a frame, that frame can be
+ * freed, another can be registered in its place, and the first can come back. So a watch that turns
+ * suspect between arming and confirming is thrown away, and only a confirmed watch may be
+ * revalidated.
  */
 #ifndef MRW_DEVICE_PROTOCOL_H
 #define MRW_DEVICE_PROTOCOL_H
@@ -16,7 +19,10 @@
 /* No word ever holds this. */
 #define MRW_NO_TOKEN UINT64_MAX
 
-/* The pages are in place while the word equals the token. Anyone may read both without a lock. */
+/*
+ * A proof is a token together with a pointer to the watch's word. The pages are in place while the
+ * word equals the token. Any thread may read both without a lock.
+ */
 struct mrw_proof {
 	uint64_t token;
 	const uint64_t *word;
@@ -39,7 +45,10 @@ struct mrw_armed {
 int mrw_arm(struct mrw_device *device, uintptr_t addr, size_t len, uint32_t flags, uint64_t cookie,
 	    struct mrw_armed *armed);
 
-/* Call it once the range is registered, under the lock that handling an event takes. */
+/*
+ * Returns true if the range has not changed since it was armed. Call it once the range is
+ * registered, under the lock that is held while events are handled.
+ */
 bool mrw_confirm(struct mrw_device *device, uint64_t id, struct mrw_proof *proof);
 
 /*
@@ -72,7 +81,7 @@ static inline void mrw_proof_publish(struct mrw_proof *proof, struct mrw_proof v
 	store_release(&proof->token, value.token);
 }
 
-/* From now on the word reads as dead, and equals no token that was read before. */
+/* Points the proof at a constant dead word, which equals no token that a reader may have loaded. */
 static inline void mrw_proof_withdraw(struct mrw_proof *proof)
 {
 	static const uint64_t dead = MRWATCH_WORD_DEAD;
@@ -80,7 +89,10 @@ static inline void mrw_proof_withdraw(struct mrw_proof *proof)
 	mrw_proof_publish(proof, (struct mrw_proof){ MRW_NO_TOKEN, &dead });
 }
 
-/* Under the same lock as mrw_confirm(). False if an event or a newer token has overtaken @token. */
+/*
+ * Stores the @token of a revalidation, under the same lock as mrw_confirm(). Returns false if the
+ * word no longer holds it, because of another change or a newer token.
+ */
 static inline bool mrw_proof_renew(struct mrw_proof *proof, uint64_t token)
 {
 	if (mrw_proof_word(proof) != token)

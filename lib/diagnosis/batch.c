@@ -11,8 +11,9 @@
 #include "diagnosis/batch.h"
 
 /*
- * A host's own execd_params replace the global ones whole, so every configuration that has the
- * line is changed. The site's other parameters stay. qconf takes the host from the file's name.
+ * The commands that lift the limit under Grid Engine. A host's own execd_params replace the global
+ * ones entirely, so the commands change every configuration that has that line, and keep its other
+ * parameters. qconf takes the host's name from the file's name.
  */
 static const char *const grid_engine_commands[] = {
 	"(cd \"$(mktemp -d)\" && for host in global $(qconf -sconfl); do",

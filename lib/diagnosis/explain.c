@@ -120,7 +120,10 @@ static void explain_no_memory(struct mrw_cause *cause, const struct mrw_failure 
 	} else if (mrw_explain_rings(cause, failure)) {
 		return;
 	} else if (failure->len > headroom) {
-		/* Pages that the range has already are not charged again, so this is no proof. */
+		/*
+		 * This is only a guess: pages of the range that are already present need no more
+		 * memory.
+		 */
 		mrw_cause_set(cause, MRW_CAUSE_NO_MEMORY, ENOMEM,
 			      "the memory cgroup has only %s of its %s left, probably too little "
 			      "for the pages of %s; give the job more memory, or free some",
@@ -207,7 +210,10 @@ static void explain(struct mrw_cause *cause, const struct mrw_failure *failure)
 			return;
 		break;
 	case EINVAL:
-		/* A wrong request is refused before any limit is looked at. */
+		/*
+		 * The kernel refuses a wrong request before it checks any limit, so no limit is to
+		 * blame.
+		 */
 		break;
 	default:
 		if (explain_memlock(cause, failure))

@@ -111,7 +111,10 @@ static bool blame_huge_page_shortage(struct mrw_cause *cause, const struct mrw_f
 	return true;
 }
 
-/* The page at @start cannot be read, and no shortage explains it. What is left cannot be proved. */
+/*
+ * Explains an unreadable page at @start that no shortage accounts for. Each of these causes is only
+ * a guess.
+ */
 static void blame_page(struct mrw_cause *cause, const struct mrw_failure *failure,
 		       const struct mrw_details *details, uint64_t start)
 {
@@ -147,7 +150,10 @@ static void blame_page(struct mrw_cause *cause, const struct mrw_failure *failur
 
 static bool key_forbids(int key, bool write)
 {
-	/* The default key is not asked about, since pkey_get() faults on a CPU without keys. */
+	/*
+	 * Do not ask about the default key 0, because pkey_get() faults on a CPU without protection
+	 * keys.
+	 */
 	int rights = key ? pkey_get(key) : 0;
 
 	return rights > 0 && (write || rights & PKEY_DISABLE_ACCESS);
@@ -165,7 +171,10 @@ static bool check_mapping(struct mrw_cause *cause, const struct mrw_failure *fai
 				 "has protection key %d, which denies this thread the access; "
 				 "allow it with pkey_set() while registering",
 				 details->key);
-	/* Reading such a page could wait for ever, if the handler is this very thread. */
+	/*
+	 * Do not read such a page. That would block for ever if this thread is the one that handles
+	 * its faults.
+	 */
 	if (details->userfault) {
 		mrw_blame(cause, failure, MRW_CAUSE_BAD_PAGE, &whole,
 			  "gets its pages from a userfaultfd, which probably refuses the kernel's "
@@ -176,7 +185,10 @@ static bool check_mapping(struct mrw_cause *cause, const struct mrw_failure *fai
 
 	bad = first_unreadable_page(MAX(map->start, failure->addr), end, details->page_size);
 	if (bad == end) {
-		/* A private huge page that a fork has shared can be read, but a write copies it. */
+		/*
+		 * Every page can be read. But a private huge page that a fork has shared must be
+		 * copied to be pinned for writing, and that needs a free huge page.
+		 */
 		if (!details->hugetlb || !failure->write || map->traits & MRWATCH_TRAIT_SHARED ||
 		    !blame_huge_page_shortage(cause, failure, details, map->start))
 			return false;

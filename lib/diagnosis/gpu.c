@@ -144,10 +144,16 @@ static bool peer_is_loaded(const char *name)
 	return false;
 }
 
-/* False also if the kernel's symbols are hidden. */
+/*
+ * True if the kernel's symbols show that its RDMA core has no peer-memory interface. False if it
+ * has one, or if they are hidden.
+ */
 static bool core_lacks_peer_interface(void)
 {
-	/* The list takes a tenth of a second to read, and a stack may fail again and again. */
+	/*
+	 * Remember the answer. /proc/kallsyms takes a tenth of a second to read, and a stack may
+	 * fail again and again.
+	 */
 	static _Atomic enum {
 		UNREAD,
 		PRESENT,
@@ -201,7 +207,10 @@ bool mrw_gpu_exports_dmabuf(const struct mrw_gpu_vendor *vendor, struct mrw_gpu_
 	return false;
 }
 
-/* A node with GPUs of two makes computes on the earlier one in the table. */
+/*
+ * Finds a GPU whose driver is loaded. If the node has GPUs of two makes, the earlier make in
+ * vendors[] is assumed to be the one used for computing.
+ */
 static bool find_driven_gpu(struct mrw_gpu *chosen)
 {
 	DIR *devices = opendir(MRW_PCI_DEVICES);
@@ -248,8 +257,9 @@ bool mrw_explain_gpu(struct mrw_cause *cause, const struct mrw_failure *failure,
 	bool named = mrw_after_key(name, "/dev/nvidia") || mrw_after_key(name, "/dev/dri/") ||
 		     mrw_after_key(name, "/dev/kfd");
 	/*
-	 * CUDA keeps the addresses of GPU memory free with a nameless mapping that has no access. A
-	 * request that only runs on into such a mapping has overrun some other buffer.
+	 * CUDA reserves the addresses of GPU memory with a nameless mapping that has no access. The
+	 * request must start in that mapping. One that only runs on into it has overrun some other
+	 * buffer.
 	 */
 	bool reserved = !*name && !accessible && culprit->start <= failure->addr &&
 			culprit->end - culprit->start > LONGEST_GUARD;

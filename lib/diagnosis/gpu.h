@@ -40,10 +40,13 @@ struct mrw_gpu {
 	uint64_t bar_bytes; /* 0 if it cannot be read */
 };
 
-/* One way of registering GPU memory. Both clauses are empty if it is open. */
+/*
+ * Whether one way of registering GPU memory works. @lack says what is missing, and @fix how to get
+ * it. Both are empty if it works.
+ */
 struct mrw_gpu_way {
 	char lack[96];
-	const char *fix; /* may be empty too, if nothing can open it */
+	const char *fix; /* also empty if nothing can make it work */
 };
 
 /* The next GPU in @devices, which is MRW_PCI_DEVICES as opendir() gave it. */

@@ -51,7 +51,7 @@ static bool has_writeback(const struct mrw_mapping *map)
 	return writeback;
 }
 
-/* The address from which a mapping lies beyond its file, or its end. */
+/* Returns the address at which a mapping passes the end of its file, or else the mapping's end. */
 static uint64_t end_of_file(const struct mrw_mapping *map)
 {
 	struct stat file;
@@ -104,7 +104,7 @@ static bool check_sharing(struct mrw_cause *cause, const struct mrw_failure *fai
 	/* Before Linux 6.2 every registration pins for writing. */
 	write = failure->write || ((map->traits & MRWATCH_TRAIT_WRITE) && kernel_before(6, 2));
 	if ((write || dax) && has_writeback(map)) {
-		/* A kernel that does pin such pages first needs blocks for them. */
+		/* An older kernel does pin such pages, but must first find disk blocks for them. */
 		if (!dax && kernel_before(6, 5) &&
 		    mrw_explain_full_file_system(cause, failure, map, map->start))
 			return true;
@@ -135,7 +135,10 @@ static bool check_mapping(struct mrw_cause *cause, const struct mrw_failure *fai
 		return check_sharing(cause, failure, map);
 	if (mrw_explain_gpu(cause, failure, &part, accessible))
 		return true;
-	/* Else only a hole can give ENOMEM: fork-safe libibverbs calls madvise(), which fails so. */
+	/*
+	 * No other kind of mapping explains ENOMEM. A hole does, since madvise() in fork-safe
+	 * libibverbs fails with it, and check_range() finds holes.
+	 */
 	if (failure->error == ENOMEM)
 		return false;
 

@@ -1,4 +1,5 @@
 /* SPDX-License-Identifier: MIT */
+/* Explaining a failed registration by the mappings under its range. */
 #ifndef MRW_MAPPINGS_H
 #define MRW_MAPPINGS_H
 

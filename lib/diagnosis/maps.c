@@ -69,7 +69,10 @@ static int ask_module(struct mrw_maps *maps, uint64_t from, uint64_t to, struct 
 		.traits = found.traits,
 		.name = "",
 	};
-	/* The module takes no notice of a pointer's tag, and its caller would. */
+	/*
+	 * The module ignores a pointer's tag, so its answer may lie below a tagged @from. The
+	 * caller could not compare the two.
+	 */
 	if (map->end <= from)
 		return -EIO;
 	if (!(found.traits & MRWATCH_TRAIT_FILE))

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The process's mappings, in order of address. The module finds one at once, while the list in
- * /proc has to be read from its beginning.
+ * Listing the process's mappings in order of address, through the module or through /proc. The
+ * module finds a mapping at once, while the list in /proc has to be read from its beginning.
  */
 #ifndef MRW_MAPS_H
 #define MRW_MAPS_H
@@ -17,7 +17,7 @@ struct mrw_mapping {
 	unsigned int major;
 	unsigned int minor;
 	uint64_t traits; /* MRWATCH_TRAIT_* */
-	bool io_unknown; /* ask mrw_mapping_is_io() */
+	bool io_unknown; /* @traits may lack MRWATCH_TRAIT_IO; ask mrw_mapping_is_io() */
 	const char *name; /* lasts until the next mapping is read */
 };
 
@@ -37,7 +37,10 @@ struct mrw_maps {
 	struct mrw_lines lines; /* with @device, only its buffer is used */
 };
 
-/* From the module, or if @device is NULL from /proc. False if that one cannot tell. */
+/*
+ * Starts reading from the module, or from /proc if @device is NULL. Returns false if that source is
+ * not available.
+ */
 bool mrw_maps_open(struct mrw_maps *maps, struct mrw_device *device);
 void mrw_maps_close(struct mrw_maps *maps);
 

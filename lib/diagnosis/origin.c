@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: MIT
 /*
- * Where a low limit came from. The process and its ancestors up to some point
- * share the limit; call the oldest of them the top. The limit was set in the top
- * or by its parent, but a login service or batch daemon below the top could have
- * raised it, and the nearest of those is where an administrator expects the fix.
+ * Tracing a low locked-memory limit to the place where it was set.
+ *
+ * A process inherits the limit, so it and its ancestors up to some point have the same value. The
+ * oldest of those is called the "top". The limit was set in the top or by its parent. But a login
+ * service or batch daemon below the top could have raised it, and the nearest of those is where an
+ * administrator expects to apply the fix.
  */
 #include <errno.h>
 #include <stdio.h>
@@ -120,7 +122,10 @@ static void find_daemon(const char *name, struct mrw_process *daemon)
 	closedir(proc);
 }
 
-/* @oldest is the oldest process of a batch system that has the limit, and @above has another. */
+/*
+ * @oldest is the oldest process of a batch system that has the limit. @above is the nearest
+ * ancestor that has a different limit.
+ */
 static void blame_batch_system(struct mrw_origin *origin, const struct mrw_process *oldest,
 			       const struct mrw_process *above)
 {
@@ -188,7 +193,10 @@ static void blame_top(struct mrw_origin *origin, const struct walk *walk)
 	} else if (top->parent) {
 		blame(origin, MRW_ORIGIN_HIDDEN, top, "or from an ancestor of it that /proc hides");
 	} else if (walk->child.pid) {
-		/* Init has it too, but raising a limit for the whole node is the last resort. */
+		/*
+		 * Init has the limit too. Blame its child, because raising the limit for the whole
+		 * node is the last resort.
+		 */
 		blame_child_of_init(origin, &walk->child);
 	} else {
 		blame(origin, MRW_ORIGIN_INIT, top, "which has it from the kernel");

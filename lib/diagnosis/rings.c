@@ -87,7 +87,10 @@ bool mrw_explain_rings(struct mrw_cause *cause, const struct mrw_failure *failur
 			 mrw_size_text(holdings.largest.pinned), holdings.largest.name,
 			 holdings.largest.pid);
 
-	/* Even if what we can see leaves room, the limit is likelier than a kernel without memory. */
+	/*
+	 * Blame the limit even if the pins that we can see leave room. That is still likelier than
+	 * a kernel without memory.
+	 */
 	exceeds = holdings.total + need > lock.soft;
 	mrw_cause_set(
 		cause, MRW_CAUSE_MEMLOCK_USER, failure->error,

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Detecting the fork-safe mode of libibverbs, and taking and dropping fork counts. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,10 +21,12 @@ enum {
 };
 
 static int mode;
-/* Whoever finds "take" set may use "drop" too. */
+/* @drop is stored before @take, so a thread that finds @take set may use both. */
 static mrw_fork_range_fn *take = ibv_dontfork_range, *drop = ibv_dofork_range;
 
-/* Older libibverbs takes "0" for yes too, which mrw_fork_count_suspect_mode() then finds. */
+/*
+ * Older libibverbs also turns the mode on for "0". mrw_fork_count_suspect_mode() catches that case.
+ */
 static bool asks_for_mode(const char *variable)
 {
 	const char *value = getenv(variable);
@@ -32,8 +35,9 @@ static bool asks_for_mode(const char *variable)
 }
 
 /*
- * Taking a count while the mode is off would make a later ibv_fork_init() fail, so it needs a
- * sign. Where the mode is not needed, ibv_is_fork_initialized() does not say whether it is on.
+ * Is the mode on? This says yes only on evidence, because taking a count while the mode is off
+ * would make a later ibv_fork_init() fail. It checks the variables too, because on a kernel that
+ * does not need the mode, ibv_is_fork_initialized() does not say whether it is on.
  */
 static int find_out(void)
 {
@@ -70,7 +74,10 @@ void mrw_fork_count_suspect_mode(void)
 
 void mrw_fork_count_use(mrw_fork_range_fn *dontfork, mrw_fork_range_fn *dofork)
 {
-	/* The mode comes first, since find_out() needs a libibverbs that was linked. */
+	/*
+	 * Set the mode before @take, so that find_out() is never called: it needs a libibverbs that
+	 * was linked.
+	 */
 	store_relaxed(&mode, ON);
 	store_relaxed(&drop, dofork);
 	store_release(&take, dontfork);

@@ -1,11 +1,14 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * In its fork-safe mode libibverbs splits the mapping at a range's first registration. That
- * raises an event between watching and confirming, so no watch would ever be confirmed. It counts
- * the registrations of each page, so the monitor takes a count first and has the split behind it.
+ * Keeping the fork-safe mode of libibverbs from disturbing a new watch.
  *
- * The monitor does not link libibverbs. All this does nothing in a process that has not, unless
- * it calls mrw_monitor_note_fork_init().
+ * In that mode libibverbs counts the registrations of each page, and at the first it gives
+ * MADV_DONTFORK, which splits the mapping. The split would raise an event between arming and
+ * confirming, so no watch would ever be confirmed. The monitor therefore adds one to libibverbs'
+ * count before it arms the watch, which makes the split happen first. That is a "fork count".
+ *
+ * The monitor does not link libibverbs. In a process that does not link it either, all this does
+ * nothing until mrw_monitor_note_fork_init() is called.
  */
 #ifndef MRW_MONITOR_FORK_COUNT_H
 #define MRW_MONITOR_FORK_COUNT_H
@@ -13,11 +16,16 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* True if it took one, which the caller must drop. */
+/*
+ * Takes a fork count if the mode is on. Returns true if it did, and the caller must then drop it.
+ */
 bool mrw_fork_count_take(const void *addr, size_t len);
 void mrw_fork_count_drop(const void *addr, size_t len);
 
-/* A watch turned suspect before it was confirmed, as it would if the mode were on in secret. */
+/*
+ * Assume from now on that the mode is on. Call this when a watch has turned suspect before it was
+ * confirmed, which is what happens if the mode is on and was not detected.
+ */
 void mrw_fork_count_suspect_mode(void);
 
 typedef int mrw_fork_range_fn(void *base, size_t size);

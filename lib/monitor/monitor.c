@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
-/* The monitor API: a record for each watch, on top of the device. */
+/*
+ * The monitor API of <mrwatch/monitor.h>. It keeps a record for each watch, on top of lib/device.
+ */
 #include <mrwatch/monitor.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -31,7 +33,7 @@ struct record {
 	size_t len;
 	enum report reported;
 	bool confirmed;
-	bool fork_count; /* taken for it, until it is confirmed or removed */
+	bool fork_count; /* a fork count is held for it, until it is confirmed or removed */
 };
 
 /*
@@ -41,7 +43,7 @@ struct record {
  */
 struct mrw_monitor {
 	struct mrw_device device;
-	struct mrw_counts counts; /* the device's, in a layout that programs may rely on */
+	struct mrw_counts counts; /* the device's counters, in a layout that programs may rely on */
 	struct record **blocks; /* by slot / BLOCK_RECORDS */
 	size_t nr_blocks;
 	pthread_mutex_t drain_lock;
@@ -205,7 +207,10 @@ static int install_record(struct mrw_monitor *monitor, const struct mrw_armed *a
 	if (!record)
 		return -ENOMEM;
 	mrw_mutex_lock(&monitor->records_lock);
-	/* If it has had an event, a drain may have found no record and dropped that. */
+	/*
+	 * If the watch has had an event already, a drain may have dropped that event for lack of a
+	 * record. So give the watch up.
+	 */
 	if (!mrw_proof_holds(&armed->proof)) {
 		err = -EAGAIN;
 	} else {
@@ -232,7 +237,10 @@ SAME_FLAG(REVALIDATE_NOFAULT);
 int mrw_watch_add(struct mrw_monitor *monitor, const void *addr, size_t len, unsigned int flags,
 		  uint64_t cookie, uint64_t *watch)
 {
-	/* A second late watch would hide a change under the registration. */
+	/*
+	 * Never retry a late watch. The second would watch the new pages, and hide that the
+	 * registration is stale.
+	 */
 	int attempts = flags & MRW_WATCH_LATE ? 1 : ATTEMPTS;
 	int err = watch ? check_monitor(monitor) : -EINVAL;
 	struct mrw_armed armed;
@@ -307,7 +315,10 @@ static int adopt_token(struct mrw_monitor *monitor, uint64_t watch, uint64_t tok
 
 	if (err)
 		return err;
-	/* If it is suspect again, a drain may have dropped that event as already reported. */
+	/*
+	 * If the watch is suspect again, a drain may have dropped the new event as already
+	 * reported. So have the caller revalidate again.
+	 */
 	if (mrw_proof_renew(&record->proof, token))
 		record->reported = REPORTED_NOTHING;
 	else
@@ -399,7 +410,10 @@ static void deliver_all(void *arg)
 {
 	struct mrw_monitor *monitor = ((struct delivery *)arg)->monitor;
 
-	/* Wait for a record whose word was checked before the overflow. */
+	/*
+	 * Wait for any install_record() in progress. It may have checked its word before the lost
+	 * event, and the scan below must see its record.
+	 */
 	mrw_mutex_lock(&monitor->records_lock);
 	mrw_mutex_unlock(&monitor->records_lock);
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* libibverbs as a backend. The context is the protection domain itself. */
+/* The cache's backend for libibverbs. The backend's context pointer is the protection domain. */
 #include <errno.h>
 #include <mrwatch/backend.h>
 #include <mrwatch/verbs.h>
@@ -15,7 +15,10 @@ static int verbs_reg(void *pd, void *addr, size_t len, unsigned int access, void
 {
 	int error = 0;
 
-	/* If the probe succeeds, the device may have had room again only by then: so try twice. */
+	/*
+	 * Try twice, because the device may have been full at the first call and have had room
+	 * again by the time of the probe.
+	 */
 	for (int attempt = 0; attempt < 2; attempt++) {
 		*handle = ibv_reg_mr(pd, addr, len, access);
 		if (*handle) {
@@ -25,7 +28,10 @@ static int verbs_reg(void *pd, void *addr, size_t len, unsigned int access, void
 		error = errno ? errno : EIO;
 		if (error != EINVAL || lacks_local_write(access))
 			break;
-		/* Soft-RoCE says EINVAL for a full device, as for a bad request. */
+		/*
+		 * Soft-RoCE gives EINVAL both for a bad request and for a full device. If a plain
+		 * one-page registration gets it too, the device is full.
+		 */
 		if (probe(pd) == EINVAL)
 			return -ENOSPC;
 	}
@@ -61,7 +67,9 @@ int mrw_verbs_cache_create(struct ibv_pd *pd, const struct mrw_cache_opts *opts,
 	static const struct mrw_builtin builtin = { mrw_fork_prepare, mrw_fork_finish };
 	struct ibv_device_attr device;
 
-	/* Without a backend it fails with -EINVAL, and records the cause for us. */
+	/*
+	 * Let mrw_cache_create() refuse the call, so that it records the cause and returns -EINVAL.
+	 */
 	if (!pd)
 		return mrw_cache_create(NULL, NULL, opts, cache);
 	if (!ibv_query_device(pd->context, &device)) {

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* What only the device, or the meaning of the access flags, can add to mrw_explain(). */
+/*
+ * mrw_verbs_explain(), which refines the cause from mrw_explain() by asking the device and checking
+ * the access flags.
+ */
 #include <errno.h>
 #include <inttypes.h>
 #include <stdarg.h>
@@ -43,7 +46,10 @@ static void ask_device(struct mrw_cause *cause, struct ibv_pd *pd, unsigned int 
 			cause->len, (uint64_t)attr.max_mr_size, name);
 		cause->limit = attr.max_mr_size;
 	} else if (cause->error == ENOSPC || probe(pd) == cause->error) {
-		/* It could also be a kernel that has no memory at all, or firmware that has failed. */
+		/*
+		 * Other errors could also mean that the kernel is out of memory, or that the
+		 * firmware has failed.
+		 */
 		bool unsure = cause->error != ENOSPC && cause->error != EINVAL;
 
 		restate(cause, MRW_CAUSE_DEVICE_ENTRIES, unsure ? MRW_CAUSE_UNCERTAIN : 0,
@@ -65,7 +71,10 @@ static void refine(struct mrw_cause *cause, struct ibv_pd *pd, unsigned int acce
 	int error = cause->error;
 	bool open;
 
-	/* The process may have an io_uring as well, but verbs charges it alone and not its user. */
+	/*
+	 * mrw_explain() may have blamed io_uring's way of charging, if the process has a ring too.
+	 * io_uring adds up all of a user's processes, but verbs charges this process alone.
+	 */
 	if (cause->code == MRW_CAUSE_MEMLOCK_USER)
 		restate(cause, MRW_CAUSE_NO_MEMORY, MRW_CAUSE_UNCERTAIN,
 			"the locked-memory limit has room, so the job, the kernel or the device "

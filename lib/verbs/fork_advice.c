@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: MIT
-/* Holding a count with libibverbs for the length of a miss, and undoing the advice that it gives. */
+/*
+ * Holding a count in libibverbs for the length of a miss, and undoing the advice that libibverbs
+ * gives. fork_advice.h says why.
+ */
 #include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -37,9 +40,12 @@ struct counted {
 	struct counted *next;
 };
 
-/* It cannot change once anything has been registered. */
+/* The mode is found once, since libibverbs cannot change it after the first registration. */
 static enum mode known_mode;
-/* Held while the advice is not the program's, so that no other thread takes it for that. */
+/*
+ * Held while a range has advice that is not the program's own, so that no other thread reads that
+ * advice and takes it for the program's.
+ */
 static pthread_mutex_t advice_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct counted *misses; /* under that lock */
 
@@ -53,7 +59,10 @@ static void unlock_advice(void)
 	pthread_mutex_unlock(&advice_lock);
 }
 
-/* A child must not get the advice of that moment either. Racing first calls share the handlers. */
+/*
+ * Makes fork() take advice_lock, so that a child is not made while the advice is temporarily wrong.
+ * The handlers are installed only once, even if first calls race.
+ */
 static bool lock_around_forks(void)
 {
 	static bool done;
@@ -68,13 +77,16 @@ static enum mode find_out(void)
 
 	if (!on)
 		return OFF;
-	/* Taking a count is harmless if the mode is off after all. */
+	/*
+	 * If the test failed, assume NEEDED. Taking a count is harmless if the mode is off after
+	 * all.
+	 */
 	if (on < 0 || ibv_is_fork_initialized() != IBV_FORK_UNNEEDED)
 		return NEEDED;
 	return lock_around_forks() ? NEEDLESS : NEEDED;
 }
 
-/* Only the first call decides, so that every region is ended as it was begun. */
+/* The first result is kept, so that every region is deregistered in the mode that registered it. */
 static enum mode mode(void)
 {
 	enum mode known = load_relaxed(&known_mode), found;
@@ -101,7 +113,10 @@ static void add_run(struct advice *advice, struct run run)
 	advice->runs = runs;
 }
 
-/* Only the module can tell cheaply. Without it, the range counts as having no advice. */
+/*
+ * Finds the parts of a range that have MADV_DONTFORK. Only the module can tell that cheaply, so
+ * without it the range counts as having no advice.
+ */
 static struct advice read_advice(struct mrw_cache *cache, void *addr, size_t len)
 {
 	uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE);
@@ -143,12 +158,14 @@ static bool overlaps_a_miss(const struct run *run)
 }
 
 /*
- * Takes a count with libibverbs, and leaves only the advice that the program gave itself.
+ * Takes a count in libibverbs, and leaves the range with only the advice that the program gave
+ * itself.
  *
- * MADV_DONTFORK may also stem from a registration that the program made directly. If that ends
- * while we hold our count, libibverbs does not take its advice back, and the page would keep it for
- * good. So we clear the advice first. libibverbs gives it again exactly where it had no count,
- * which is where the advice was the program's. Under another miss of ours that has been done already.
+ * MADV_DONTFORK may also come from a registration that the program made directly. If that is
+ * deregistered while we hold our count, libibverbs does not take its advice back, and the pages
+ * would keep it for good. So we clear the advice first. libibverbs then gives it again exactly
+ * where it had no count, which is where the advice was the program's own. A range that overlaps
+ * another of our misses has been through this already.
  */
 static bool take_count_quietly(struct mrw_cache *cache, void *addr, size_t len)
 {
@@ -237,7 +254,10 @@ int mrw_fork_deregister(struct ibv_mr *mr)
 
 	if (mode() != NEEDLESS)
 		return ibv_dereg_mr(mr);
-	/* The length says how many pages to count down, and the device goes by the handle. */
+	/*
+	 * Our count was dropped at registration, so libibverbs must not drop one now. It takes the
+	 * pages to count down from the length, while the device needs only the handle.
+	 */
 	mr->length = 0;
 	error = ibv_dereg_mr(mr);
 	if (error)

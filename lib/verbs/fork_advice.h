@@ -1,15 +1,17 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The fork-safe mode of libibverbs.
+ * Making the cache work with the fork-safe mode of libibverbs.
  *
- * It counts the registrations of each page, gives MADV_DONTFORK for the first, and MADV_DOFORK
- * after the last. That splits the mapping, which raises an event. So a miss takes a count of its
- * own before it arms the watch, and the registration then finds nothing left to do.
+ * In that mode libibverbs counts the registrations of each page. It gives the advice MADV_DONTFORK
+ * at the first, and MADV_DOFORK after the last. The advice splits the mapping, which raises an
+ * event. So a miss adds one to libibverbs' count before it arms the watch, and the registration
+ * then splits nothing.
  *
- * Older libibverbs does this even where the kernel copies pinned pages at a fork. There it only
- * harms, since a cached region outlasts its buffer: a child would lack ordinary memory, and a late
- * MADV_DOFORK would reach whatever the program has mapped there since. So on such a kernel our
- * regions keep no count, and the advice stays as the program gave it.
+ * Older libibverbs does all this even on a kernel that copies pinned pages at a fork, and so does
+ * not need it. There it only does harm, because a cached region outlasts its buffer. A child would
+ * lack ordinary memory, and the late MADV_DOFORK would reach whatever the program has mapped there
+ * since. So on such a kernel our regions keep no count, and the advice stays as the program gave
+ * it.
  */
 #ifndef MRW_FORK_ADVICE_H
 #define MRW_FORK_ADVICE_H

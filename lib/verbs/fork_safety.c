@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Detecting the fork-safe mode of libibverbs by its effect on a scratch mapping. */
 #include <errno.h>
 #include <stdbool.h>
 #include <sys/mman.h>
@@ -7,8 +8,9 @@
 #include "verbs/fork_safety.h"
 
 /*
- * No call tells whether the mode is on where it is not needed, so see whether it splits a
- * mapping: mremap() cannot grow a range that spans two.
+ * On a kernel that does not need the mode, no call says whether it is on. So have libibverbs count
+ * one page of a two-page mapping, and see whether that splits the mapping: mremap() cannot grow a
+ * range that spans two mappings.
  */
 int mrw_fork_mode_is_on(void)
 {

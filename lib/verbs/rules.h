@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* What the backend and the diagnosis both know of verbs. */
+/*
+ * The rules of the verbs access flags, and a probe of the device. The backend and the diagnosis
+ * share them.
+ */
 #ifndef MRW_VERBS_RULES_H
 #define MRW_VERBS_RULES_H
 
@@ -17,10 +20,13 @@ static inline bool lacks_local_write(unsigned int access)
 	return (access & NEEDS_LOCAL_WRITE) && !(access & IBV_ACCESS_LOCAL_WRITE);
 }
 
-/* The errno of the smallest and plainest registration, or 0. */
+/* Tries to register one byte with plain access. Returns the errno, or 0. */
 static inline int probe(struct ibv_pd *pd)
 {
-	/* A page of its own, since fork-safe mode keeps a registered page from a child. */
+	/*
+	 * Use a page of its own, because fork-safe mode keeps a registered page from a forked
+	 * child.
+	 */
 	void *page = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	struct ibv_mr *mr;
 	int error;
