@@ -250,8 +250,8 @@ int mrw_watch_add(struct mrw_monitor *monitor, const void *addr, size_t len, uns
 		return err;
 	if (flags & ~(MRW_WATCH_PINNED | MRW_WATCH_WRITE | MRW_WATCH_LATE))
 		return -EOPNOTSUPP;
-	fork_count = !(flags & MRW_WATCH_LATE) &&
-		     len <= UINTPTR_MAX - (uintptr_t)addr && mrw_fork_count_take(addr, len);
+	fork_count = !(flags & MRW_WATCH_LATE) && len <= UINTPTR_MAX - (uintptr_t)addr &&
+		     mrw_fork_count_take(addr, len);
 	do {
 		err = mrw_arm(&monitor->device, (uintptr_t)addr, len, flags, cookie, &armed);
 		if (err)
