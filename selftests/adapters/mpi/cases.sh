@@ -28,6 +28,10 @@ check_cases() {
 		check "${transport}_says_nothing" holds 'lines == 0'
 	done
 
+	# This is compared with the loop's last stock job, over UCX.
+	measure "${launcher[@]}" mrwatch run -- env LD_PRELOAD= "$workloads" slices churn freed
+	check a_lost_preload_costs_nothing holds 'kernel <= stock_kernel'
+
 	# Open MPI opens both stacks, and picks libfabric. None may be left without hooks or a monitor.
 	select_mpi "$1" openmpi libfabric
 	launcher=("${launcher[@]/#cm/cm,ucx}" --mca pml_cm_priority 100 --mca pml_ucx_tls any
@@ -40,9 +44,6 @@ check_cases() {
 	check nor_do_devices_that_rule_our_monitor_out holds 'stock_status == 0 && kernel <= stock_kernel'
 
 	select_mpi "$1" openmpi ucx
-	measure "${launcher[@]}" mrwatch run -- env LD_PRELOAD= "$workloads" slices churn freed
-	check a_lost_preload_costs_nothing holds 'kernel <= stock_kernel'
-
 	measure env ASAN_OPTIONS=detect_leaks=0 "${launcher[@]}" mrwatch run --report -- \
 		"$workloads-asan" reuse churn
 	check a_sanitized_program_runs active 2 ucx added
