@@ -6,7 +6,7 @@
  * Every request starts with its own size. A request longer than the module
  * knows is accepted if the excess is zero, so fields can be added.
  *
- * A failed call changes nothing, and each errno has one meaning:
+ * A failed call changes no watch, and each errno has one meaning:
  *
  * EBADF        not the caller's context: another address space's, or not the one named
  * ENOTTY       unknown ioctl
