@@ -35,13 +35,18 @@ FIXTURE_VARIANT(audit)
 FIXTURE_VARIANT_ADD(audit, linked){ false };
 FIXTURE_VARIANT_ADD(audit, dlvsym){ true };
 
-static __attribute__((noinline)) void register_the_buffer(FIXTURE_DATA(audit) * self, void *library)
+static __attribute__((noinline)) void register_the_buffer(FIXTURE_DATA(audit) * self,
+							  bool by_dlvsym)
 {
-	struct ibv_mr *(*reg)(struct ibv_pd * pd, void *addr, size_t len, uint64_t iova,
-			      unsigned int access) =
-		dlvsym(library, "ibv_reg_mr_iova2", "IBVERBS_1.8");
+	typeof(ibv_reg_mr_iova2) *reg = ibv_reg_mr_iova2;
 
-	self->dereg = dlvsym(library, "ibv_dereg_mr", "IBVERBS_1.1");
+	self->dereg = ibv_dereg_mr;
+	if (by_dlvsym) {
+		void *library = dlopen("libibverbs.so.1", RTLD_NOW | RTLD_NOLOAD);
+
+		reg = dlvsym(library, "ibv_reg_mr_iova2", "IBVERBS_1.8");
+		self->dereg = dlvsym(library, "ibv_dereg_mr", "IBVERBS_1.1");
+	}
 	self->mr = reg(self->wire.pd, self->buffer, LEN, (uintptr_t)self->buffer, WIRE_ACCESS);
 }
 
@@ -51,9 +56,7 @@ FIXTURE_SETUP(audit)
 	ASSERT_EQ(0, wire_open(&self->wire, NULL));
 	ASSERT_EQ(0, poster_open(&self->poster, self->wire.pd));
 	self->buffer = map_alone(LEN);
-	register_the_buffer(self,
-			    dlopen(variant->by_dlvsym ? "libibverbs.so.1" : "libmrwatch-audit.so.0",
-				   RTLD_NOW | RTLD_NOLOAD));
+	register_the_buffer(self, variant->by_dlvsym);
 	ASSERT_NE(NULL, self->mr);
 }
 
