@@ -27,7 +27,7 @@
 static struct turns {
 	sem_t of_rank[2];
 	_Atomic bool over;
-} *turns;
+} * turns;
 
 static _Thread_local bool takes_turns;
 static clockid_t meter = CLOCK_MONOTONIC;
@@ -61,8 +61,8 @@ static void connect_ranks(void)
 {
 	static char out[WARM_UP_BYTES], in[WARM_UP_BYTES];
 
-	PMPI_Sendrecv(out, sizeof(out), MPI_BYTE, 1 - rank, 0, in, sizeof(in), MPI_BYTE, 1 - rank, 0,
-		      MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+	PMPI_Sendrecv(out, sizeof(out), MPI_BYTE, 1 - rank, 0, in, sizeof(in), MPI_BYTE, 1 - rank,
+		      0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
 }
 
 static void start_turns(void)

@@ -34,7 +34,8 @@ static void round_trip(int *buffer, int bytes, int mark)
 			*last = mark + sender;
 			MPI_Send(buffer, bytes, MPI_BYTE, 1 - rank, 0, MPI_COMM_WORLD);
 		} else {
-			MPI_Recv(buffer, bytes, MPI_BYTE, sender, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+			MPI_Recv(buffer, bytes, MPI_BYTE, sender, 0, MPI_COMM_WORLD,
+				 MPI_STATUS_IGNORE);
 			if (*last != mark + sender)
 				errx(1, "a message arrived wrong");
 		}
