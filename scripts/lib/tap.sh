@@ -17,16 +17,11 @@ in_list() {
 	[[ $2 = all || ,$2, == *,"$1",* ]]
 }
 
-# skip_is_expected PLACE PROGRAM CASE
-skip_is_expected() {
-	local kernels pattern reason
-	while read -r kernels pattern reason; do
-		# shellcheck disable=SC2053 # a pattern on purpose
-		if in_list "$1" "$kernels" && [[ $3 == $pattern && -n $reason ]]; then
-			return 0
-		fi
-	done < <(settings "$2" skip && settings "$(settings "$2" skips_of)" skip)
-	return 1
+# rhel_name KERNEL: such as "rhel-9.6", if its headers are those of RHEL or of a rebuild.
+rhel_name() {
+	local header=$CACHE/kernels/$1/build/include/generated/uapi/linux/version.h
+	[ ! -e "$header" ] || awk '{ value[$2] = $3 }
+		END { if ("RHEL_MAJOR" in value) print "rhel-" value["RHEL_MAJOR"] "." value["RHEL_MINOR"] }' "$header"
 }
 
 fail() {
@@ -35,29 +30,59 @@ fail() {
 }
 
 # The functions below share judge's variables.
+read_skips() {
+	local kernels name reason
+	reasons=()
+	while read -r kernels name reason; do
+		if in_list "$like" "$kernels" || in_list "$rhel" "$kernels"; then
+			reasons[$name]=$reason
+		fi
+	done < <(settings "$program" skip && settings "$(settings "$program" skips_of)" skip)
+}
+
+# find_skip CASE: sets "declared" to the reason, if there is one. FIXTURE.VARIANT.* names each
+# test of that variant. There are no other patterns.
+find_skip() {
+	declared=${reasons[$1]-}
+	[[ -n $declared || $1 != *.*.* ]] || declared=${reasons[${1%.*}.*]-}
+}
+
+# judge_skip CASE REASON
 judge_skip() {
-	if skip_is_expected "$skips_of" "$program" "$1" ||
-		{ [[ $place == site-* ]] && skip_is_expected site "$program" "$1"; }; then
-		skipped=$((skipped + 1))
+	find_skip "$1"
+	if [ -z "$declared" ]; then
+		fail "$place $program: $1: unexpected skip: $2"
+	elif [ "$2" != "$declared" ]; then
+		fail "$place $program: $1: skipped with '$2', but declared with '$declared'"
 	else
-		fail "$place $program: $1: unexpected skip:$2"
+		skipped=$((skipped + 1))
+	fi
+}
+
+# A site's kernel only resembles those that the skips were declared for, so it may need fewer.
+judge_pass() {
+	find_skip "$1"
+	if [[ -n $declared && $place != site-* ]]; then
+		fail "$place $program: $1: ran, but is declared as a skip"
+	else
+		passed=$((passed + 1))
 	fi
 }
 
 judge_line() {
-	local result='^(not )?ok [0-9]+( -)? ?([^#]*[^# ])? *(# *([A-Za-z]+)(.*))?$'
-	if [[ $1 =~ ^1\.\.([0-9]+)(.*) ]]; then
+	local result='^(not )?ok [0-9]+( -)? ?([^#]*[^# ])? *(# *([A-Za-z]+) *(.*))?$'
+	if [[ $1 =~ ^1\.\.([0-9]+)(\ *#\ *SKIP\ *)?(.*) ]]; then
 		plan=${BASH_REMATCH[1]}
-		[ "$plan" != 0 ] || judge_skip - "${BASH_REMATCH[2]}"
+		[ "$plan" != 0 ] || judge_skip - "${BASH_REMATCH[3]}"
 	elif [[ $1 =~ $result ]]; then
-		local name=${BASH_REMATCH[3]} directive=${BASH_REMATCH[5]^^}
+		local name=${BASH_REMATCH[3]:-unnamed} directive=${BASH_REMATCH[5]^^}
 		results=$((results + 1))
 		if [ -n "${BASH_REMATCH[1]}" ] || [ "$directive" = XPASS ]; then
 			fail "$place $program: $name"
 		elif [ "$directive" = SKIP ]; then
 			judge_skip "$name" "${BASH_REMATCH[6]}"
 		else
-			passed=$((passed + 1))
+			judge_pass "$name"
 		fi
 	fi
 }
@@ -84,15 +109,18 @@ judge_end() {
 
 # judge PLACE VERBOSE [KERNEL]: reads the output, which ends with "@@ exit STATUS", and adds to the
 # counts. The skips that are expected are those declared for KERNEL, or else for PLACE.
-# A site's kernel also gets those declared for "site".
+# A site's kernel that is RHEL's also gets those declared for its rhel_name.
 judge() {
 	local place=$1 verbose=$2 line program='' plan results before output status=none
-	local skips_of=${3:-$1}
+	local like=${3:-$1} rhel declared
+	local -A reasons
+	rhel=$(rhel_name "$place")
 	while IFS= read -r line; do
 		case $line in
 		"@@ begin "*)
 			program=${line#@@ begin } plan='' results=0 output=()
 			before=("$passed" "$failed" "$skipped")
+			read_skips
 			;;
 		"@@ end "*)
 			# shellcheck disable=SC2086 # two numbers
