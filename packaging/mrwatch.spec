@@ -21,7 +21,7 @@ Summary:        Kernel module that reports mapping changes, as DKMS source
 License:        GPL-2.0-only
 BuildArch:      noarch
 Requires:       dkms
-Requires(post): dkms
+Requires(posttrans): dkms
 Requires(preun): dkms
 
 %description dkms
@@ -61,6 +61,7 @@ Recommends:     mrwatch-adapters%{?_isa} = %{version}-%{release}
 %package adapters
 Summary:        Adapters that make communication middleware use mrwatch
 Requires:       libmrwatch%{?_isa} = %{version}-%{release}
+Recommends:     elfutils-libs
 
 %description adapters
 %{about} This package holds the adapters for
@@ -76,13 +77,18 @@ libfabric, UCX and Open MPI, the audit, and the plug-in for Slurm.
 %install
 %make_install install-dkms %{folders}
 
-%post dkms
-dkms add -m mrwatch -v %{version} --rpm_safe_upgrade || :
-dkms install -m mrwatch -v %{version} ||
-        echo "mrwatch is not built for the running kernel: see mrwatch doctor" >&2
+# On an upgrade or a reinstallation, rpm runs the old package's preun after the new one's post.
+# Only posttrans comes later, and by then the transaction's kernel headers are there too.
+%posttrans dkms
+dkms add -m mrwatch -v %{version}
+for kernel in $(ls /lib/modules); do
+        [ ! -e "/lib/modules/$kernel/build" ] || dkms install -m mrwatch -v %{version} -k "$kernel"
+done
+dkms status -m mrwatch -v %{version} -k "$(uname -r)" | grep -q installed ||
+        echo "mrwatch is not built for $(uname -r), the running kernel: see mrwatch doctor" >&2
 
 %preun dkms
-dkms remove -m mrwatch -v %{version} --all --rpm_safe_upgrade || :
+dkms remove -m mrwatch -v %{version} --all || :
 
 %post -n libmrwatch -p /sbin/ldconfig
 %postun -n libmrwatch -p /sbin/ldconfig
@@ -118,7 +124,7 @@ dkms remove -m mrwatch -v %{version} --all --rpm_safe_upgrade || :
 
 %files tools
 %license LICENSES/MIT.txt
-%doc docs/*.md docs/alerts.yml docs/internals
+%doc README.md CHANGELOG.md SECURITY.md docs patches
 %{_bindir}/mrwatch
 %{_datadir}/bash-completion/completions/mrwatch
 %{_mandir}/man1/*

@@ -46,11 +46,12 @@ make_chroot() {
 }
 
 # enter_root FOLDER USER COMMAND...: with the checkout and the cache at their usual paths.
-# The mounts are private, and end with the command.
+# The mounts are private, and end with the command. The root is one, since rpm 4.20 needs that.
 enter_root() {
 	# shellcheck disable=SC2016 # the inner shell expands them
 	as_root unshare --mount sh -ec '
 		root=$1 user=$2
+		mount --bind "$root" "$root"
 		for dir in /proc /dev "$3" "$4"; do
 			mkdir -p "$root$dir"
 			mount --rbind "$dir" "$root$dir"

@@ -25,3 +25,13 @@ install_in_guest() {
 	"$TOP/run" vm --kernel "$1" --no-build --no-module --timeout 2400 -- \
 		"$BUILD/selftests/packaging/helpers/install_node.sh" "$dkms_package" "$2" "$3"
 }
+
+# package_previous_release deb|rpm: sets "previous_packages", a folder, and "previous_version".
+# shellcheck disable=SC2034 # for the caller
+package_previous_release() {
+	git clone -q "$TOP" "$work/previous"
+	git -C "$work/previous" checkout -q a6838df
+	quietly "$work/previous/run" package "$1"
+	previous_packages=$work/previous/build/packages/$1
+	previous_version=$(<"$work/previous/VERSION")
+}

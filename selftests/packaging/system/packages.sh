@@ -25,6 +25,35 @@ same_files() {
 		"$rpms/$2-$version-"*.rpm | sed -n 's/^[^d][^ ]* //p' | normalise) <<<"$files"
 }
 
+# all_files deb|rpm
+all_files() {
+	local deb
+	if [ "$1" = rpm ]; then
+		rpm -qpl "$rpms"/*.{noarch,x86_64}.rpm
+	else
+		for deb in "$debs"/*.deb; do
+			dpkg-deb --fsys-tarfile "$deb" | tar -t
+		done
+	fi
+}
+
+# has deb|rpm PATTERN...: each is the end of some file's path.
+has() {
+	local files pattern
+	files=$(all_files "$1")
+	for pattern in "${@:2}"; do
+		grep "/$pattern$" <<<"$files" || { echo "missing: $pattern" && return 1; }
+	done
+}
+
+# lacks deb|rpm PATTERN
+lacks() {
+	local files
+	files=$(all_files "$1") && ! grep -E "$2" <<<"$files"
+}
+
+mapfile -t documents < <(git -C "$MRW_TOP" ls-files docs patches)
+
 check deb_builds "$MRW_TOP/run" package deb
 check lintian_is_clean lintian_is_clean
 check rpm_builds "$MRW_TOP/run" package rpm
@@ -34,4 +63,9 @@ check verbs_library same_files libmrwatch-verbs0 libmrwatch-verbs
 check development_files same_files libmrwatch-dev libmrwatch-devel
 check tools same_files mrwatch-tools mrwatch-tools
 check adapters same_files mrwatch-adapters mrwatch-adapters
+for format in deb rpm; do
+	check "${format}_has_the_ways_in" has $format mrwatch/libfabric/libmrwatch-fi.so pkgconfig/mrwatch-mpi.pc
+	check "${format}_has_the_documents" has $format {README,CHANGELOG,SECURITY}.md "${documents[@]}"
+	check "${format}_has_no_removed_library" lacks $format 'libmrwatch-(ucx|openmpi)'
+done
 finish
