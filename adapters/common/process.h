@@ -12,6 +12,7 @@
 
 #include <infiniband/verbs.h>
 #include <pthread.h>
+#include <urcu/compiler.h>
 #include <urcu/list.h>
 
 #include "base/figures.h"

@@ -25,30 +25,31 @@
 
 #define VARIABLES(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
+/* The id comes last, because gcc 8 warns of missing fields if a compound literal does. */
 struct stack stacks[MRW_STACKS] = {
 	[MRW_STACK_VERBS] = { .id = MRW_STACK_VERBS },
 	[MRW_STACK_LIBFABRIC] = {
-		.id = MRW_STACK_LIBFABRIC,
 		.library = "libfabric.",
 		.registrar = "libfabric",
 		.fingerprint = "mr_cache_max_count",
 		.evicts_on_failure = true,
 		.switches = VARIABLES("FI_MR_CACHE_MONITOR"),
 		.limits = VARIABLES("FI_MR_CACHE_MAX_COUNT", "FI_MR_CACHE_MAX_SIZE"),
+		.id = MRW_STACK_LIBFABRIC,
 	},
 	[MRW_STACK_UCX] = {
-		.id = MRW_STACK_UCX,
 		.library = "libucp",
 		.registrar = "libuct",
 		.fingerprint = "ucp_rcache",
 		.switches = VARIABLES("UCX_RCACHE_ENABLE", "UCX_MEM_EVENTS", "UCX_IB_REG_METHODS"),
 		.limits = VARIABLES("UCX_RCACHE_MAX_SIZE", "UCX_RCACHE_MAX_REGIONS",
 				    "UCX_IB_RCACHE_MAX_SIZE", "UCX_IB_RCACHE_MAX_REGIONS"),
+		.id = MRW_STACK_UCX,
 	},
 	[MRW_STACK_OPENMPI] = {
-		.id = MRW_STACK_OPENMPI,
 		.switches = VARIABLES("OMPI_MCA_mpi_leave_pinned", "OMPI_MCA_opal_leave_pinned",
 				      "OMPI_MCA_memory"),
+		.id = MRW_STACK_OPENMPI,
 	},
 };
 
