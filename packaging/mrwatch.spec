@@ -12,6 +12,7 @@ BuildRequires:  pkgconfig(libfabric) pkgconfig(ucx) elfutils-devel slurm-devel
 %global about mrwatch keeps RDMA registration caches coherent with a process's address\
 space, without hooking the allocator.
 %global folders PREFIX=%{_prefix} LIBDIR=%{_libdir} MANDIR=%{_mandir}
+%global dkms_remove [ ! -d /var/lib/dkms/mrwatch/%{version} ] || dkms remove -m mrwatch -v %{version} --all || :
 
 %description
 %{about}
@@ -88,7 +89,11 @@ dkms status -m mrwatch -v %{version} -k "$(uname -r)" | grep -q installed ||
         echo "mrwatch is not built for $(uname -r), the running kernel: see mrwatch doctor" >&2
 
 %preun dkms
-dkms remove -m mrwatch -v %{version} --all || :
+%{dkms_remove}
+
+# DKMS does not let an older module replace a newer one, so make way for a downgrade.
+%triggerprein dkms -- mrwatch-dkms < %{version}
+%{dkms_remove}
 
 %post -n libmrwatch -p /sbin/ldconfig
 %postun -n libmrwatch -p /sbin/ldconfig

@@ -68,7 +68,7 @@ has_modules() {
 
 # dkms_has VERSION RELEASE...: and no other version.
 dkms_has() {
-	diff <(inside 'dkms status' 2>&1 | sort) \
+	diff <(inside 'dkms status' | sort) \
 		<(printf "mrwatch/$1, %s, x86_64: installed\n" "${@:2}" | sort) && has_modules "$@"
 }
 
