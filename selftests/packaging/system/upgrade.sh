@@ -29,6 +29,11 @@ check_job() {
 	check "$1_is_served" said 2 "$WHO ucx [0-9.]+: $2.*: watched=[1-9]"
 }
 
+# Stops them before it looks, because they could otherwise end in between.
+stop_ranks() {
+	pkill -STOP -x reuse-openmpi && [ "$(mrwatch stat | grep -c reuse-openmpi)" = 2 ]
+}
+
 # job_ended_well STATUS
 job_ended_well() {
 	cat /run/job.out
@@ -50,8 +55,11 @@ check and_loads reloads_as "$old_version"
 mapfile -t parts < <(yes p2p | head -n 20)
 # shellcheck disable=SC2016 # for the inner shell
 mrwatch run --report -- sh -c '"$@" && "$@"' - "${launcher[@]}" "$program" "${parts[@]}" &>/run/job.out &
-until [ "$(mrwatch stat | grep -c reuse-openmpi)" = 2 ] || ! kill -0 $!; do sleep 0.2; done
-check a_job_is_running pkill -STOP -x reuse-openmpi
+until stop_ranks || ! kill -0 $!; do
+	pkill -CONT -x reuse-openmpi
+	sleep 0.5
+done
+check a_job_is_running stop_ranks
 check the_upgrade_installs install_from "$new"
 check the_module_cannot_go_yet says 'in use' 'status 1' -- modprobe -r mrwatch
 check doctor_says_to_reload says "the loaded module, $old_version, is not the installed one" "is $version" \
