@@ -5,7 +5,8 @@
 . "$(dirname "${BASH_SOURCE[0]}")/../../support/tap.sh"
 
 [ -n "${MRW_KERNEL-}" ] || skip_all "not in the guest of ./run vm"
-[ -e "$0.ready" ] || skip_all "its programs are built only by ./run test"
+# A benchmark, whose name has no suffix, builds its own.
+[[ $0 != *.sh || -e $0.ready ]] || skip_all "its programs are built only by ./run test"
 # shellcheck source=selftests/adapters/mpi/launch.sh
 . "$MRW_TOP/selftests/adapters/mpi/launch.sh"
 
