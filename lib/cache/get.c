@@ -147,20 +147,27 @@ hold_in_own_lane(struct mrw_cache *cache, void *addr, size_t len, unsigned int a
 	return_hold_in_lane(mrw_numbered_lane(&cache->lanes));
 }
 
-static MRW_ALWAYS_INLINE struct mrw_hold get_hold(struct mrw_cache *cache, void *addr, size_t len,
-						  unsigned int access)
-{
-	if (unlikely(!cache))
-		return hold_slowly(cache, addr, len, access, NULL);
-	if (unlikely(!mrw_has_first_lane()))
-		return hold_in_own_lane(cache, addr, len, access);
-	return_hold_in_lane(&cache->lanes.lane[1]);
-}
+/* A whole get. It is a macro for the same reason. */
+#define return_hold()                                                       \
+	do {                                                                \
+		if (unlikely(!cache))                                       \
+			return hold_slowly(cache, addr, len, access, NULL); \
+		if (unlikely(!mrw_has_first_lane()))                        \
+			return hold_in_own_lane(cache, addr, len, access);  \
+		return_hold_in_lane(&cache->lanes.lane[1]);                 \
+	} while (0)
 
 MRW_HOT_PATH struct mrw_hold mrw_get_handle(struct mrw_cache *cache, void *addr, size_t len,
 					    unsigned int access)
 {
-	return get_hold(cache, addr, len, access);
+	return_hold();
+}
+
+/* For mrw_get(), since the compiler may not inline a function that the library exports. */
+static MRW_ALWAYS_INLINE struct mrw_hold get_hold(struct mrw_cache *cache, void *addr, size_t len,
+						  unsigned int access)
+{
+	return_hold();
 }
 
 MRW_HOT_PATH int mrw_get(struct mrw_cache *cache, void *addr, size_t len, unsigned int access,
