@@ -29,9 +29,10 @@ check_job() {
 	check "$1_is_served" said 2 "$WHO ucx [0-9.]+: $2.*: watched=[1-9]"
 }
 
-# Stops them before it looks, because they could otherwise end in between.
+# Succeeds if both hold watches. It stops them before it looks, or they could end in between.
 stop_ranks() {
-	pkill -STOP -x reuse-openmpi && [ "$(mrwatch stat | grep -c reuse-openmpi)" = 2 ]
+	pkill -STOP -x reuse-openmpi &&
+		[ "$(mrwatch stat | grep -cE '^ *[0-9]+ mrwatch +[1-9].* reuse-openmpi$')" = 2 ]
 }
 
 # job_ended_well STATUS
@@ -52,14 +53,15 @@ check the_release_installs install_from "$old"
 check and_loads reloads_as "$old_version"
 
 # The job is stopped once its ranks hold watches, and then runs the program once more.
-mapfile -t parts < <(yes p2p | head -n 20)
+mapfile -t parts < <(yes p2p | head -n 40)
 # shellcheck disable=SC2016 # for the inner shell
 mrwatch run --report -- sh -c '"$@" && "$@"' - "${launcher[@]}" "$program" "${parts[@]}" &>/run/job.out &
 until stop_ranks || ! kill -0 $!; do
 	pkill -CONT -x reuse-openmpi
-	sleep 0.5
+	sleep 0.2
 done
 check a_job_is_running stop_ranks
+check in_its_first_run test "$(grep -c ^corrupt= /run/job.out)" = 0
 check the_upgrade_installs install_from "$new"
 check the_module_cannot_go_yet says 'in use' 'status 1' -- modprobe -r mrwatch
 check doctor_says_to_reload says "the loaded module, $old_version, is not the installed one" "is $version" \
