@@ -15,6 +15,7 @@ without_keys() {
 # follows PAGE: one shell runs all the page's commands. In what they print, "..." stands for anything.
 follows() {
 	local shown printed commands='' line pattern
+	# shellcheck disable=SC2016 # the fences of a block of code
 	shown=$(sed -n '/^```console$/,/^```$/{/^```/!p}' "$1" | without_keys)
 	while read -r line; do
 		commands+="echo ${line@Q}; ${line#\$ }"$'\n'
