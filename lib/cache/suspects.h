@@ -11,7 +11,7 @@
 struct mrw_suspects {
 	struct mrw_block *first; /* the queue of blocks */
 	struct mrw_block *last;
-	struct mrw_block *current; /* the block whose suspects are being taken */
+	struct mrw_block *current; /* the array of entries whose suspects are being taken */
 	uint64_t due; /* its suspects when it left the queue, less those taken since */
 };
 

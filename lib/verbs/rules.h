@@ -20,7 +20,7 @@ static inline bool lacks_local_write(unsigned int access)
 	return (access & NEEDS_LOCAL_WRITE) && !(access & IBV_ACCESS_LOCAL_WRITE);
 }
 
-/* Tries to register one byte with plain access. Returns the errno, or 0. */
+/* Registers one byte with plain access. Returns its errno, or 0 if it works or cannot be tried. */
 static inline int probe(struct ibv_pd *pd)
 {
 	/*

@@ -20,7 +20,7 @@ follows() {
 	while read -r line; do
 		commands+="echo ${line@Q}; ${line#\$ }"$'\n'
 	done < <(grep '^\$ ' <<<"$shown")
-	printed=$("$MRW_TOP/demo/practice" bash -c "$commands" 2>&1 </dev/null | without_keys)
+	printed=$("$MRW_TOP/demo/practice" bash -c "${commands}exit" 2>&1 </dev/null | without_keys)
 	echo "$printed"
 	pattern=$(sed -e 's/[][\\*?+@!()|]/\\&/g' -e 's/\.\.\./*/g' <<<"$shown")
 	# shellcheck disable=SC2053 # a pattern on purpose

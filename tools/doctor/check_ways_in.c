@@ -190,8 +190,8 @@ void check_ways_in(struct doctor *doctor)
 				   "MRWATCH_OFF is set, so jobs run as without mrwatch" :
 			   doctor->view.foreign ?
 				   "the process has no preload, plug-in or patched stack" :
-				   "a job here is protected only if it is started by "
-				   "'mrwatch run', or linked with mrwatch-mpi");
+				   "nothing turns protection on here; start a job by "
+				   "'mrwatch run', or link it with mrwatch-mpi");
 	check_hooks_are_on(doctor);
 	free(libfabric);
 	free(ucx);
