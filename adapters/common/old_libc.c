@@ -11,14 +11,19 @@
 /* No header declares these here, since <sys/stat.h> and <stdlib.h> would rename them. */
 #pragma GCC diagnostic ignored "-Wmissing-prototypes"
 
+int fstatat(int folder, const char *path, struct stat *status, int flags)
+{
+	return syscall(SYS_newfstatat, folder, path, status, flags);
+}
+
 int stat(const char *path, struct stat *status)
 {
-	return syscall(SYS_newfstatat, AT_FDCWD, path, status, 0);
+	return fstatat(AT_FDCWD, path, status, 0);
 }
 
 int fstat(int fd, struct stat *status)
 {
-	return syscall(SYS_newfstatat, fd, "", status, AT_EMPTY_PATH);
+	return fstatat(fd, "", status, AT_EMPTY_PATH);
 }
 
 /* The C23 versions differ only in accepting the prefix "0b", so the older ones will do. */

@@ -26,6 +26,13 @@ library_needs_more() {
 	! needs_only_libc libmrwatch
 }
 
+# newer_than_rhel_8 LIBRARY: prints the functions that it calls, and that glibc 2.28 lacks.
+newer_than_rhel_8() {
+	comm -23 <(nm -Du "$MRW_BUILD/lib/$1.so.0" | sed -nE 's/^ *U ([^@]*).*/\1/p' | sort -u) \
+		<(nm -D --defined-only "$(cc -print-file-name=libc.so.6)" |
+			sed -nE 's/.* ([^@]+)@+GLIBC_2\.(1?[0-9]|2[0-8])(\..*)?$/\1/p' | sort -u)
+}
+
 # loads_anywhere LIBRARY: packages bind every symbol at the start, also in a program without RDMA.
 loads_anywhere() {
 	ends 0 '' env LD_BIND_NOW=1 LD_PRELOAD="$MRW_BUILD/lib/libmrwatch-$1.so.0" true
@@ -42,7 +49,9 @@ check libfabric_exports_nothing_else exports_only libfabric \
 	'fi_fabric|mrw_(libfabric_attach|log_target)'
 for library in preload audit libfabric; do
 	check "${library}_needs_only_libc" needs_only_libc "libmrwatch-$library"
+	check "${library}_needs_nothing_new_of_it" ends 0 '' newer_than_rhel_8 "libmrwatch-$library"
 	check "${library}_loads_without_a_stack" loads_anywhere "$library"
 done
 check another_need_is_noticed library_needs_more
+check so_is_a_newer_function ends 0 '*fstatat*' newer_than_rhel_8 libmrwatch
 finish
