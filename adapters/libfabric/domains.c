@@ -113,6 +113,19 @@ static __attribute__((noinline)) bool should_retry(struct domain *domain, const 
 	return true;
 }
 
+/*
+ * Reports the failure of a look-up, if @result says that it failed. Returns true if the cause was a
+ * full RDMA cgroup. Without us libfabric would then wait for another process to make room, so the
+ * caller repeats the look-up, and this time libfabric gets the true error. A look-up of our own bait
+ * must not wait.
+ */
+static bool settle(int result)
+{
+	settle_failure(result);
+	this_thread.in_look_up = false;
+	return result && this_thread.failure.error == EAGAIN && !this_thread.flushing;
+}
+
 /* The body of each function that registers. */
 #define LOOK_UP(addr, len, call)                                       \
 	({                                                             \
@@ -123,7 +136,8 @@ static __attribute__((noinline)) bool should_retry(struct domain *domain, const 
 		if (unlikely(this_thread.failure.pending)) {           \
 			if (result && should_retry(domain, addr, len)) \
 				result = domain->real_mr->call;        \
-			settle_failure(result);                        \
+			if (settle(result))                            \
+				result = domain->real_mr->call;        \
 		}                                                      \
 		end_look_up(domain);                                   \
 		result;                                                \

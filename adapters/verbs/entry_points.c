@@ -133,6 +133,13 @@ static struct ibv_mr *end(struct call *call, struct ibv_mr *mr)
 		if (call->registration)
 			registration_free(call->registration);
 		explain_registration(&stacks[call->cache->stack], request, error);
+		/*
+		 * A full RDMA cgroup gives EAGAIN, at which libfabric's cache tries again for ever.
+		 * At any other error it evicts. See LOOK_UP().
+		 */
+		if (error == EAGAIN && this_thread.in_look_up &&
+		    call->cache->stack == MRW_STACK_LIBFABRIC)
+			error = ENOMEM;
 	} else if (call->registration) {
 		judge_caller(call->caller, call->cache, request->len);
 		unwatched = registration_enter(call->registration, mr);
