@@ -42,6 +42,7 @@ check_mpi() {
 	done
 	measure "${launcher[@]}" "$program" "${@:5}"
 	check "${name}_stock_corrupts" holds "$corrupts && patched > 0"
+	keep_as_stock
 
 	if [ "$4" = inside ]; then
 		measure "${launcher[@]}" mrwatch run --report -- "$program" "${@:5}"
@@ -50,9 +51,10 @@ check_mpi() {
 	fi
 	echo "# $results"
 	check_mpi_results "$name" "$(hooks_of "$adapter")"
-	# libfabric needs no hooks once it has our monitor, and MPICH has none of its own.
+	# libfabric needs no hooks once it has our monitor. Those that remain are from the UCX
+	# that MPICH is also linked with.
 	if [ "$2 $3" = "mpich libfabric" ]; then
-		check "${name}_leaves_libc_alone" holds 'patched == 0'
+		check "${name}_drops_libfabrics_hooks" holds 'patched < stock_patched'
 	else
 		check "${name}_keeps_its_hooks" holds 'patched > 0'
 	fi
@@ -100,6 +102,10 @@ check_debian_mpi() {
 
 # check_probe NAME ADAPTER COMMAND...: the command ends with the scenarios that set it up.
 check_probe() {
+	measure mrwatch run -- "${@:3}" child
+	check "$1_caches_in_a_child" holds "child_registrations < $REPEATS / 4"
+	check "$1_child_leaves_the_parents_keys" holds 'child_harmed == 0'
+
 	measure mrwatch run --report -- "${@:3}" changes steady hit neighbours count
 	check "$1_is_coherent" holds 'changes_stale == 0'
 	check "$1_hits" holds "$CACHED"
@@ -108,10 +114,6 @@ check_probe() {
 	check "$1_has_hooks_unless_replaced" holds \
 		"(count_patched > 0) == $([ "$(hooks_of "$2")" = added ] && echo 1 || echo 0)"
 	check "$1_reports" active 1 "$2" "$(hooks_of "$2")"
-
-	measure mrwatch run -- "${@:3}" child
-	check "$1_caches_in_a_child" holds "child_registrations < $REPEATS / 4"
-	check "$1_child_leaves_the_parents_keys" holds 'child_harmed == 0'
 }
 
 # check_libfabric NAME COMMAND...: with the verbs layer, and then with late watches.
