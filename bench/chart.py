@@ -11,8 +11,8 @@ Json = dict[str, Any]
 HITS = ("key-hot", "key-random-65536", "key-two-threads")
 PANELS = [
     *(("time", workload) for workload in HITS),
-    *(("instructions", workload) for workload in ("key-random-512", "written-4k", "written-1m")),
-    *(("adapter", workload) for workload in (*HITS, "key-random-512", "written-4k", "written-1m")),
+    *(("instructions", workload) for workload in ("key-random-512", "resident-4k", "resident-scattered")),
+    *(("adapter", workload) for workload in (*HITS, "key-random-512", "resident-4k", "resident-scattered")),
 ]
 UNITS = {"ns": "nanoseconds", "instructions": "instructions, in an emulated guest"}
 

@@ -85,7 +85,7 @@ TIMED_HITS = [
 ]
 
 COUNTED_HITS = [
-    hit("key-hot", HOT, 1 << 12, 0.6),
+    hit("key-hot", HOT, 1 << 12, 0.65),
     hit("key-random-512", RANDOM, 1 << 12, 0.5),
     hit("key-window-512", WINDOW, 1 << 12),
     hit("key-scattered-512", SCATTERED, 1 << 12),
