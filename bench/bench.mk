@@ -28,7 +28,7 @@ $(O)/bench/posts: $(call objects,bench/posts.c tools/common/loopback.c)
 $(O)/bench/io_uring: $(call objects,bench/io_uring.c) $(O)/lib/libmrwatch.so
 	$(call link,$(BUILD_RPATH) -luring)
 
-$(O)/bench/meter.so: JOB_FLAGS := -shared -fPIC
+$(O)/bench/meter.so: JOB_FLAGS := -shared -fPIC -Wl,--no-as-needed -libverbs
 $(O)/bench/meter.so: bench/jobs/meter.c
 $(O)/bench/ping_pong: bench/jobs/ping_pong.c
 $(O)/bench/meter.so $(O)/bench/ping_pong:

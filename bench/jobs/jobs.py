@@ -28,8 +28,8 @@ TRANSPORTS = {
     "ucx": "pml=ucx pml_ucx_tls=any pml_ucx_devices=any",
     "libfabric": "pml=cm mtl=ofi mtl_ofi_provider_include=verbs",
 }
-# The last makes Open MPI yield after each idle poll of UCX, and not after a hundred.
-FOR_COUNTING = "mpi_yield_when_idle=1 opal_common_ucx_progress_iterations=1"
+# Ranks that share the guest's one CPU would otherwise take long to start.
+FOR_COUNTING = "mpi_yield_when_idle=1"
 CACHE_OFF = {
     "ucx": ["UCX_RCACHE_ENABLE=n", "UCX_IB_REG_METHODS=direct"],
     "libfabric": ["FI_MR_CACHE_MAX_COUNT=0"],

@@ -5,35 +5,40 @@
  *
  * With COUNT_INSTRUCTIONS, it is the CPU time of the rank's own thread, in a guest where a
  * nanosecond is an instruction. Soft-RoCE copies in the kernel's threads, so that is left out.
- * Waiting is left out by taking turns: a rank that finds nothing to do calls sched_yield(), and
- * here it then sleeps until the other has found nothing to do either. Both give way to the kernel's
- * threads. So each step of a protocol costs one idle poll, however long it takes.
+ * Waiting is left out by taking turns. A rank whose polls of the device find nothing sleeps until
+ * the other's have found nothing either, and the kernel's threads have finished. Nothing preempts
+ * a rank in between. So each step of a protocol costs a few idle polls, however long it takes.
  */
+#include <dlfcn.h>
 #include <err.h>
 #include <fcntl.h>
+#include <infiniband/verbs.h>
 #include <mpi.h>
 #include <sched.h>
 #include <semaphore.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
 #define WARM_UP_BYTES (1 << 20)
+/* Enough for a stack to have looked at each of its completion queues. */
+#define IDLE_POLLS 4
 
 static struct turns {
 	sem_t of_rank[2];
 	_Atomic bool over;
 } * turns;
 
+static int (*real_poll)(struct ibv_cq *cq, int most, struct ibv_wc *completions);
 static _Thread_local bool takes_turns;
 static clockid_t meter = CLOCK_MONOTONIC;
 static long began, slept;
 static bool has_printed;
-static int rank;
+static int rank, loadavg;
 
 static long now(void)
 {
@@ -43,20 +48,56 @@ static long now(void)
 	return time.tv_sec * 1000000000L + time.tv_nsec;
 }
 
-int sched_yield(void)
+/* /proc/loadavg has the number of threads that can run, before a slash. One is the caller. */
+static void wait_until_alone(void)
 {
-	long before;
+	char text[64] = "";
 
-	if (!takes_turns || turns->over)
-		return (int)syscall(SYS_sched_yield);
-	before = now();
-	sem_post(&turns->of_rank[1 - rank]);
-	sem_wait(&turns->of_rank[rank]);
-	slept += now() - before;
-	return 0;
+	do {
+		usleep(100);
+		if (pread(loadavg, text, sizeof(text) - 1, 0) < 0)
+			err(1, "/proc/loadavg");
+	} while (!strstr(text, " 1/") && !turns->over);
 }
 
-/* A stack connects at the first message, and may spin without yielding until it has. */
+static void pass_the_turn(void)
+{
+	long before = now();
+
+	if (!turns->over) {
+		sem_post(&turns->of_rank[1 - rank]);
+		sem_wait(&turns->of_rank[rank]);
+	}
+	wait_until_alone();
+	slept += now() - before;
+}
+
+static int poll_in_turn(struct ibv_cq *cq, int most, struct ibv_wc *completions)
+{
+	static int idle_polls;
+	int found = real_poll(cq, most, completions);
+
+	if (takes_turns) {
+		idle_polls = found ? 0 : idle_polls + 1;
+		if (!found && idle_polls % IDLE_POLLS == 0)
+			pass_the_turn();
+	}
+	return found;
+}
+
+struct ibv_context *ibv_open_device(struct ibv_device *device)
+{
+	typeof(ibv_open_device) *real = dlvsym(RTLD_NEXT, "ibv_open_device", "IBVERBS_1.1");
+	struct ibv_context *context = real(device);
+
+	if (context && getenv("COUNT_INSTRUCTIONS")) {
+		real_poll = context->ops.poll_cq;
+		context->ops.poll_cq = poll_in_turn;
+	}
+	return context;
+}
+
+/* A stack connects at the first message, and may spin without polling the device until it has. */
 static void connect_ranks(void)
 {
 	static char out[WARM_UP_BYTES], in[WARM_UP_BYTES];
@@ -79,8 +120,9 @@ static void start_turns(void)
 		err(1, "%s", name);
 	PMPI_Barrier(MPI_COMM_WORLD);
 	shm_unlink(name);
-	if (sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){ 0 }))
-		err(1, "SCHED_IDLE");
+	loadavg = open("/proc/loadavg", O_RDONLY);
+	if (sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ .sched_priority = 1 }))
+		err(1, "SCHED_FIFO");
 	meter = CLOCK_THREAD_CPUTIME_ID;
 	sem_wait(&turns->of_rank[rank]);
 	takes_turns = true;
@@ -127,6 +169,7 @@ int MPI_Finalize(void)
 	if (!has_printed)
 		stop();
 	if (turns) {
+		sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){ 0 });
 		turns->over = true;
 		sem_post(&turns->of_rank[1 - rank]);
 	}
