@@ -198,7 +198,7 @@ void mrw_cause_add_held(struct mrw_cause *cause, uint64_t regions, uint64_t byte
 			 "; callers hold %" PRIu64 " region%s (%s), so put some and retry", regions,
 			 regions == 1 ? "" : "s", mrw_size_text(bytes));
 	} else {
-		snprintf(clause, sizeof(clause), "; putting regions cannot make it fit");
+		snprintf(clause, sizeof(clause), "; releasing regions cannot make it fit");
 	}
 
 	room = sizeof(cause->text) - strlen(clause) - 1;
