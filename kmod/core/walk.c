@@ -327,9 +327,9 @@ void mrw_walk_base_pages(unsigned long addr, unsigned long count, struct mrw_rec
 }
 
 /*
- * As mrw_walk(), but call it only if mrw_walks_directly(), and with interrupts off. The caller may
- * read the frames' struct pages until it turns interrupts on. What it reads there is also right
- * only if no invalidation came meanwhile.
+ * As mrw_walk(), but it gives only frames that are online. Call it only if mrw_walks_directly(),
+ * and with interrupts off. The caller may read the frames' struct pages until it turns interrupts
+ * on. What it reads there is also right only if no invalidation came meanwhile.
  */
 int mrw_walk_directly(unsigned long addr, unsigned long count, bool write,
 		      struct mrw_run runs[MRW_MAX_RUNS])
@@ -360,16 +360,20 @@ static noinline int walk_by_gup(unsigned long addr, unsigned long count, bool wr
  * if the first page is absent, is not an ordinary page, or with @write is not writable.
  *
  * No reference is held on the frames, so the result is right only if no invalidation came
- * meanwhile.
+ * meanwhile. Use the frames only as numbers to compare: one may be a device's, with no struct page
+ * that is safe to read.
  */
 int mrw_walk(unsigned long addr, unsigned long count, bool write, struct mrw_run runs[MRW_MAX_RUNS])
 {
-	int nr;
+#if MRW_KNOWN_PAGE_TABLES
+	if (mrw_walks_directly()) {
+		int nr;
 
-	if (!mrw_walks_directly())
-		return walk_by_gup(addr, count, write, runs);
-	local_irq_disable();
-	nr = mrw_walk_directly(addr, count, write, runs);
-	local_irq_enable();
-	return nr;
+		local_irq_disable();
+		nr = walk(addr, count, write, runs);
+		local_irq_enable();
+		return nr;
+	}
+#endif
+	return walk_by_gup(addr, count, write, runs);
 }
