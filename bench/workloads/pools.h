@@ -33,6 +33,21 @@ static void make_suspect(char *addr)
 		"madvise: %m");
 }
 
+/*
+ * For the workloads that time a revalidation. A reaper would do that first, and leave the timed get
+ * nothing to do but hit.
+ */
+static void refuse_reaper(void)
+{
+	setenv("MRWATCH_REAPER", "0", 1);
+}
+
+static void cache_without_reaper(const struct workload *workload)
+{
+	refuse_reaper();
+	cache_regions(workload);
+}
+
 /* Only the get is timed, so without a cache this is registering and no more. */
 static struct sample get_suspect(const struct workload *workload, size_t count)
 {
@@ -62,6 +77,12 @@ static void open_without_limit(const struct workload *workload)
 {
 	setenv("MRWATCH_MAX_BYTES", "unlimited", 1);
 	contender_open(0);
+}
+
+static void open_without_limit_or_reaper(const struct workload *workload)
+{
+	refuse_reaper();
+	open_without_limit(workload);
 }
 
 static struct sample time_one_get(void *addr, size_t len)
