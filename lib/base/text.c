@@ -136,6 +136,11 @@ static bool is_unprintable(uint32_t code)
 	       code > 0x10ffff;
 }
 
+static bool is_plain_ascii(unsigned char byte)
+{
+	return byte >= ' ' && byte < 0x7f;
+}
+
 size_t mrw_plain_char_len(const char *text)
 {
 	static const uint32_t smallest[] = { [2] = 0x80, [3] = 0x800, [4] = 0x10000 };
@@ -144,7 +149,7 @@ size_t mrw_plain_char_len(const char *text)
 	size_t len;
 
 	if (code < 0x80)
-		return code >= ' ' && code != 0x7f;
+		return is_plain_ascii(code);
 	if (code < 0xc0 || code >= 0xf8)
 		return 0;
 
@@ -161,7 +166,8 @@ size_t mrw_plain_char_len(const char *text)
 void mrw_make_plain(char *text)
 {
 	while (*text) {
-		size_t len = mrw_plain_char_len(text);
+		/* Every failed get comes here with a long sentence, so spare ASCII the call. */
+		size_t len = is_plain_ascii(*text) ? 1 : mrw_plain_char_len(text);
 
 		if (!len)
 			*text = '?';
