@@ -111,7 +111,11 @@ check_seed() {
 	local steps within protected picked RDMA_OBJECTS MEMORY_MAX stale
 	export RDMA_OBJECTS MEMORY_MAX
 	make_up_job "$1"
-	both "${steps[@]}"
+	# A thread's look-up unpins its freed neighbour only if the munmap() came first, so the peak
+	# depends on a race in the job. The control always runs the look-up first, which pins most.
+	measure_job "${within[@]}" "$JOB" "${steps[@]#aside,}"
+	keep_as_stock
+	measure_job "${within[@]}" "${OURS[@]}" "$JOB" "${steps[@]}"
 	printed="${within[*]} ${RDMA_OBJECTS:+objects: $RDMA_OBJECTS} ${steps[*]//$PROGRAMS\//}"$'\n'$printed
 	if [[ $stock_results != stock_status=0\ * ]]; then
 		# The buffers in use may not fit either. Where they do, the job is right.

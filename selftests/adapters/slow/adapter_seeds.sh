@@ -4,6 +4,9 @@
 # Usage: adapter_seeds.sh [debian|conda FIRST LAST]
 . "$(dirname "$0")/../mpi/jobs.sh"
 
+# A job takes about two seconds. Some never end, even stock, and would take most of the run's time.
+LAUNCH_SECONDS=20
+
 check_seeds() {
 	use_stacks "$1"
 	for ((seed = $2; seed <= $3; seed++)); do
