@@ -4,7 +4,8 @@
 # Usage: adapter_seeds.sh [debian|conda FIRST LAST]
 . "$(dirname "$0")/../mpi/jobs.sh"
 
-# A job takes about two seconds. Some never end, even stock, and would take most of the run's time.
+# A job takes about two seconds. Some never end, even stock, and would take most of the run's time:
+# a second copy of conda's UCX, opened after a global one, allocates until it is killed.
 LAUNCH_SECONDS=20
 
 check_seeds() {
