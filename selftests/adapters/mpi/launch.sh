@@ -55,7 +55,7 @@ select_mpi() {
 	if [ "$2" = intel ]; then
 		launcher=(env I_MPI_ROOT="$folder/intel" FI_PROVIDER_PATH="$folder/intel/lib" FI_PROVIDER=verbs
 			I_MPI_FABRICS=ofi I_MPI_PIN=0 I_MPI_HYDRA_TOPOLIB=ipl I_MPI_THREAD_YIELD=2
-			FI_OFI_RXM_USE_SRX=0 FI_OFI_RXM_MSG_{TX,RX}_SIZE=12
+			FI_OFI_RXM_MSG_{TX,RX}_SIZE=12
 			"$folder/intel/bin/mpiexec" -bootstrap fork -localhost localhost -n 2)
 		return
 	elif [ "$2" != openmpi ]; then
