@@ -5,6 +5,7 @@
  */
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include <kselftest_harness.h>
@@ -99,6 +100,16 @@ static void forbid_threads(void)
 	forbid_call(SYS_clone, EPERM);
 }
 
+/*
+ * Even with no limit on bytes, the rest of a buffer's huge page must fit in free memory. With huge
+ * pages of 32 MiB it does not, so the cache would keep too little for the control to be killed.
+ */
+static void avoid_huge_pages_beyond_a_buffer(void)
+{
+	if (read_number(THP_SETTINGS "hpage_pmd_size", "") > (long)BUFFER_BYTES)
+		REQUIRE(!prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0));
+}
+
 FIXTURE(phases){};
 
 FIXTURE_VARIANT(phases)
@@ -119,7 +130,7 @@ FIXTURE_VARIANT_ADD(phases, with_its_own_backend){ false, 1, use_own_backend };
 FIXTURE_VARIANT_ADD(phases, without_threads){ false, 1, forbid_threads };
 FIXTURE_VARIANT_ADD(phases, control){ true,
 				      1,
-				      NULL,
+				      avoid_huge_pages_beyond_a_buffer,
 				      { .flags = MRW_CACHE_NO_REAPER, .max_bytes = MRW_UNLIMITED },
 				      128 + SIGKILL };
 

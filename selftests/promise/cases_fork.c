@@ -70,6 +70,8 @@ TEST_F(safety, flush_restores_the_mapping_count)
 	char *area = map_anonymous(NULL, 3 * PAGE * count);
 	long baseline;
 
+	/* With 64 KiB pages these regions would start a reaper, whose stack is two more mappings. */
+	ASSERT_LE(0, mrw_cache_fd(self->rig.cache));
 	/* The parts of a mapping merge again only if it had a page before it was split. */
 	*area = 1;
 	get_odd_sizes(self->rig.cache, area, 1);
