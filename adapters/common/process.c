@@ -79,7 +79,6 @@ static void forget_parent(struct process *process)
 {
 	process->forked = process->has_inherited = true;
 	process->libfabric.doubts_all = true;
-	process->libfabric.doubts = 1;
 	this_thread.latest = NULL;
 	this_thread.findings_in_batches = NULL;
 	for_each_cache(cache) {
@@ -112,7 +111,7 @@ static void start(struct process *process)
 		forget_parent(process);
 	an_ancestor_started = true;
 
-	store_release(&changes_told, NOT_CAUGHT_UP);
+	fall_behind(process);
 	store_release(&process->changes, process->device.ring ?
 						 (const uint64_t *)&process->device.ring->changes :
 						 &no_changes);

@@ -149,8 +149,8 @@ struct process {
 	struct {
 		pthread_mutex_t attaching, turn;
 		bool doubts_all; /* libfabric's cache may still have the parent's entries */
-		/* The size of records.doubted, plus 1 for @doubts_all. Read without the lock. */
-		size_t doubts;
+		/* A copy of changes_told, but NOT_CAUGHT_UP while anything is doubted. */
+		uint64_t changes_purged;
 		bool holds_reaper;
 	} libfabric;
 
@@ -238,15 +238,25 @@ static inline bool has_module(void)
 	return this_process()->device.ring;
 }
 
-/*
- * Whether the stacks have been told of every change. It takes no lock and does not start the
- * process. thunks.S makes the same test in assembler.
- */
+/* Whether the module's count of changes is *@count. It takes no lock and starts nothing. */
+static inline bool changes_are(const struct process *process, const uint64_t *count)
+{
+	const uint64_t *changes = load_acquire(&process->changes);
+
+	return likely(changes) && likely(load_acquire(changes) == load_acquire(count));
+}
+
+/* Whether the stacks have been told of every change. thunks.S makes the same test in assembler. */
 static inline bool is_caught_up(void)
 {
-	const uint64_t *changes = load_acquire(&load_acquire(&the_process)->changes);
+	return changes_are(load_acquire(&the_process), &changes_told);
+}
 
-	return likely(changes) && likely(load_acquire(changes) == load_acquire(&changes_told));
+/* Note that the stacks have something to be told, whatever the module's count says. */
+static inline void fall_behind(struct process *process)
+{
+	store_release(&changes_told, NOT_CAUGHT_UP);
+	store_release(&process->libfabric.changes_purged, NOT_CAUGHT_UP);
 }
 
 #endif /* ADAPTERS_PROCESS_H */

@@ -93,8 +93,8 @@ static __attribute__((noinline)) void prepare(struct domain *domain, const void 
 
 static inline void begin_look_up(struct domain *domain, const void *addr, size_t len)
 {
-	if (unlikely(!is_caught_up() || load_relaxed(&the_process->libfabric.doubts) ||
-		     room_may_be_short(len) || domain->takes_turns))
+	if (unlikely(!is_purged(load_acquire(&the_process)) || room_may_be_short(len) ||
+		     domain->takes_turns))
 		prepare(domain, addr, len);
 	this_thread.cache = &domain->cache;
 	this_thread.in_look_up = true;

@@ -35,6 +35,12 @@ struct libfabric_calls {
 /* Only the preload defines this. libmrwatch-libfabric leaves its work to it. */
 extern const struct libfabric_calls mrw_preload_libfabric;
 
+/* Whether every entry of libfabric's cache is good, so that there is nothing to purge. */
+static inline bool is_purged(const struct process *process)
+{
+	return changes_are(process, &process->libfabric.changes_purged);
+}
+
 /* attach.c */
 
 int attach_on_request(const void *copy);

@@ -110,9 +110,9 @@ static void unsubscribe(struct fid_mem_monitor *self, const void *addr, size_t l
 }
 
 /* libfabric's lock covers the count. */
-static inline uint64_t *hits(void)
+static inline uint64_t *hits(struct process *process)
 {
-	return &figures_of(MRW_STACK_LIBFABRIC)->counters.hits;
+	return &process->figures.stacks[MRW_STACK_LIBFABRIC].counters.hits;
 }
 
 /*
@@ -128,7 +128,7 @@ static __attribute__((noinline)) bool valid_after_changes(uintptr_t addr, size_t
 	collect_changes();
 	holds = !process->libfabric.doubts_all &&
 		!range_find_overlap(process->records.doubted, addr, addr + len);
-	if (holds && !((*hits())++ % HITS_BETWEEN_PUBLISHING))
+	if (holds && !((*hits(process))++ % HITS_BETWEEN_PUBLISHING))
 		publish_figures(true);
 	unlock_process();
 	errno = saved;
@@ -137,10 +137,11 @@ static __attribute__((noinline)) bool valid_after_changes(uintptr_t addr, size_t
 
 static bool valid(struct fid_mem_monitor *self, const void *addr, size_t len)
 {
-	if (unlikely(!is_caught_up() || load_acquire(&the_process->libfabric.doubts) ||
-		     !(*hits() % HITS_BETWEEN_PUBLISHING)))
+	struct process *process = load_acquire(&the_process);
+
+	if (unlikely(!is_purged(process) || !(*hits(process) % HITS_BETWEEN_PUBLISHING)))
 		return valid_after_changes((uintptr_t)addr, len);
-	++*hits();
+	++*hits(process);
 	return true;
 }
 

@@ -74,7 +74,6 @@ void registration_drop(struct registration *registration)
 	if (registration->in_monitor && !registration->doubted) {
 		registration->doubted = true;
 		insert_by_memory(&process->records.doubted, registration);
-		add_relaxed(&process->libfabric.doubts, 1);
 	}
 	if (!registration->dropped && stacks[registration->cache->stack].served) {
 		registration->dying_until = registration->cache->misses + 1;
@@ -83,17 +82,22 @@ void registration_drop(struct registration *registration)
 	registration->dropped = true;
 	cds_list_del_init(&registration->link);
 	cds_list_add_tail(&registration->link, &process->records.to_tell);
-	store_release(&changes_told, NOT_CAUGHT_UP);
+	fall_behind(process);
 	wake_reaper(process);
+}
+
+void note_if_purged(struct process *process)
+{
+	if (!process->records.doubted && !process->libfabric.doubts_all)
+		store_release(&process->libfabric.changes_purged, load_relaxed(&changes_told));
 }
 
 void registration_undoubt(struct registration *registration)
 {
-	if (registration->doubted) {
+	if (registration->doubted)
 		range_remove(&the_process->records.doubted, &registration->by_memory);
-		__atomic_sub_fetch(&the_process->libfabric.doubts, 1, __ATOMIC_RELEASE);
-	}
 	registration->doubted = registration->in_monitor = false;
+	note_if_purged(the_process);
 }
 
 static bool is_dying(const struct registration *registration)

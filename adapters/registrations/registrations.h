@@ -103,6 +103,8 @@ void registration_move(struct registration *registration, struct cache *cache);
 void registration_drop(struct registration *registration);
 /* Note that libfabric's cache no longer has the registration. */
 void registration_undoubt(struct registration *registration);
+/* If nothing is doubted any more, let libfabric's hits take their fast path again. */
+void note_if_purged(struct process *process);
 /* Reads the module's events, and drops each registration whose pages have changed. */
 void collect_changes(void);
 

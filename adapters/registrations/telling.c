@@ -138,7 +138,6 @@ static void purge_doubted(struct process *process)
 	if (process->libfabric.doubts_all) {
 		notify(NULL, SIZE_MAX);
 		process->libfabric.doubts_all = false;
-		__atomic_sub_fetch(&process->libfabric.doubts, 1, __ATOMIC_RELEASE);
 	}
 	while (process->records.doubted) {
 		struct registration *doubted = registration_of(process->records.doubted, by_memory);
@@ -173,6 +172,7 @@ static void tell_all(bool may_notify)
 			purge_doubted(process);
 	} while (!cds_list_empty(&process->records.to_tell));
 	store_release(&changes_told, process->device.drained);
+	note_if_purged(process);
 	unlock_process();
 	pthread_mutex_unlock(&process->telling);
 	this_thread.telling = false;
