@@ -6,8 +6,15 @@
 
 for stack in ucx libfabric; do
 	for mode in local global lazy deep; do
-		both "open,$mode,$PROGRAMS/job_$stack.so" map,0,1,256 send,0,0 send,0,0 raw,0,1 send,0,0 send,0,0
-		check "a_${mode}_${stack}_is_protected" holds 'stock_corrupt == 2 && corrupt == 0'
+		steps=("open,$mode,$PROGRAMS/job_$stack.so" "map,0,1,256" send,0,{0,0} "raw,0,1" send,0,{0,0})
+		measure mrwatch run --report -- "$JOB" "${steps[@]}"
+		check "a_${mode}_${stack}_is_right" holds 'corrupt == 0 && packets > 0'
+		check "a_${mode}_${stack}_is_told" active 1 $stack "$(hooks_of $stack)"
+
+		# There libfabric's own monitor is userfaultfd, which sees this change too.
+		[ "$stack $MRW_KERNEL" != "libfabric ppc64el" ] || continue
+		both "${steps[@]}"
+		check "a_${mode}_${stack}_corrupts_stock" holds 'stock_corrupt == 2'
 		check "a_${mode}_${stack}_replaces_one_key" holds 'kernel == stock_kernel + 1 && lines == 0'
 	done
 done
