@@ -4,9 +4,11 @@
 # have no MPI, jobs that call UCX and libfabric directly show that they work.
 . "$(dirname "$0")/mpi/jobs.sh"
 
+send_twice=("send,0,0" "send,0,0")
+
 for stack in ucx libfabric; do
 	for mode in local global lazy deep; do
-		steps=("open,$mode,$PROGRAMS/job_$stack.so" "map,0,1,256" send,0,{0,0} "raw,0,1" send,0,{0,0})
+		steps=("open,$mode,$PROGRAMS/job_$stack.so" "map,0,1,256" "${send_twice[@]}" "raw,0,1" "${send_twice[@]}")
 		measure mrwatch run --report -- "$JOB" "${steps[@]}"
 		check "a_${mode}_${stack}_is_right" holds 'corrupt == 0 && packets > 0'
 		check "a_${mode}_${stack}_is_told" active 1 $stack "$(hooks_of $stack)"
