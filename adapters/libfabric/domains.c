@@ -116,14 +116,13 @@ static __attribute__((noinline)) bool should_retry(struct domain *domain, const 
 /*
  * Reports the failure of a look-up, if @result says that it failed. Returns true if the cause was a
  * full RDMA cgroup. Without us libfabric would then wait for another process to make room, so the
- * caller repeats the look-up, and this time libfabric gets the true error. A look-up of our own bait
- * must not wait.
+ * caller repeats the look-up, and this time libfabric gets the true error.
  */
 static bool settle(int result)
 {
 	settle_failure(result);
 	this_thread.in_look_up = false;
-	return result && this_thread.failure.error == EAGAIN && !this_thread.flushing;
+	return result && this_thread.failure.error == EAGAIN;
 }
 
 /* The body of each function that registers. */

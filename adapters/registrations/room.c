@@ -207,9 +207,11 @@ static void *map_bait(struct process *process)
 
 void flush_caches(const struct cache *own)
 {
-	struct cache *before = this_thread.cache;
+	/* A flush is a look-up, and may come in the middle of one of the job's that has failed. */
+	const struct thread before = this_thread;
 
 	this_thread.flushing = true;
+	this_thread.failure.pending = false;
 	for_each_cache(cache) {
 		struct process *process = lock_process();
 		bool due = cache != own && cache->flush && cache->dying.regions &&
@@ -220,7 +222,9 @@ void flush_caches(const struct cache *own)
 			cache->flush(cache, process->room.bait);
 	}
 	this_thread.flushing = false;
-	this_thread.cache = before;
+	this_thread.cache = before.cache;
+	this_thread.in_look_up = before.in_look_up;
+	this_thread.failure.pending = before.failure.pending;
 }
 
 /* Skip the flush if another thread is flushing. It may be waiting for a lock that we hold. */

@@ -146,7 +146,8 @@ void explain_registration(const struct stack *stack, const struct request *reque
 {
 	struct failure *last = &this_thread.failure;
 
-	if (tests_for_a_feature(request, error))
+	/* A flush registers only our bait, and has done its work even if that fails. */
+	if (this_thread.flushing || tests_for_a_feature(request, error))
 		return;
 	if (last->error != error || last->request.addr != request->addr ||
 	    last->request.len != request->len)
