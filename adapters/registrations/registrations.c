@@ -94,10 +94,11 @@ void note_if_purged(struct process *process)
 
 void registration_undoubt(struct registration *registration)
 {
-	if (registration->doubted)
+	if (registration->doubted) {
 		range_remove(&the_process->records.doubted, &registration->by_memory);
+		note_if_purged(the_process);
+	}
 	registration->doubted = registration->in_monitor = false;
-	note_if_purged(the_process);
 }
 
 static bool is_dying(const struct registration *registration)
